@@ -5,7 +5,7 @@
 #include "base/errors.hpp"
 #include "base/program.hpp"
 #include "config/reader.hpp"
-#include "net/serve.hpp"
+#include "serve.hpp"
 
 namespace margay::nf {
 namespace {

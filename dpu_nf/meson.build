@@ -24,24 +24,8 @@ nf_core = declare_dependency(
 )
 
 if dpdk.found()
-  nf_net = declare_dependency(
-    dependencies: nf_core,
-    link_with: static_library('nf_net',
-      'net/dpdk_port.cpp',
-      'net/dpdk_queue.cpp',
-      'net/eal.cpp',
-      'net/flow_plan.cpp',
-      'net/flow_rules.cpp',
-      'net/frame.cpp',
-      'net/kernel_interface.cpp',
-      'net/link_watch.cpp',
-      'net/numa.cpp',
-      'net/serve.cpp',
-      cpp_args: '-fno-strict-aliasing',
-      dependencies: [nf_core, dpdk],
-    ),
-  )
-  margay_nf = executable('margay-nf', 'main.cpp',
+  subdir('net')
+  margay_nf = executable('margay-nf', 'main.cpp', 'serve.cpp',
     dependencies: [nf_net, cli11],
     override_options: cold,
     install: true,

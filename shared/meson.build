@@ -2,7 +2,7 @@ subdir('config')
 
 shared_include = include_directories('.')
 shared_libraries = [dependency('threads')]
-foreach name : ['fmt', 'spdlog', 'nlohmann_json', 'yaml-cpp', 'libsodium', 'libibverbs', 'librdmacm']
+foreach name : ['fmt', 'spdlog', 'nlohmann_json', 'yaml-cpp', 'libsodium', 'libsystemd', 'libibverbs', 'librdmacm']
   shared_libraries += dependency(name, include_type: 'system')
 endforeach
 

@@ -30,11 +30,16 @@ simulation = declare_dependency(
 )
 
 subdir('unit')
+subdir('simulation')
 subdir('cli')
 subdir('client')
 subdir('gpu')
 if dpdk.found()
   programs = [margay_nf, margay_host, margay_cli]
   subdir('system')
+  subdir('faults')
+  subdir('load')
+  subdir('metrics')
+  subdir('install')
   subdir('rdma')
 endif

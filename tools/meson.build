@@ -4,7 +4,7 @@ subdir('cli')
 margay_cli = executable('margay', cli_sources,
   include_directories: 'cli',
   implicit_include_directories: false,
-  dependencies: [shared, cli11],
+  dependencies: [shared, cli11, cli_libraries],
   override_options: cold,
   install: true,
 )

@@ -10,7 +10,7 @@ export PYTHONPATH="$PWD/tools${PYTHONPATH:+:$PYTHONPATH}"
 
 build_packages=(
   g++ meson ninja-build pkgconf libdpdk-dev libibverbs-dev librdmacm-dev libyaml-cpp-dev libcli11-dev
-  libspdlog-dev libfmt-dev nlohmann-json3-dev libsodium-dev libhwy-dev
+  libspdlog-dev libfmt-dev nlohmann-json3-dev libsodium-dev libsystemd-dev libhwy-dev
 )
 # What tools/rig needs to start the programs and talk to them.
 rig_packages=(python3 iproute2 ethtool util-linux mount sockperf)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/program.hpp"
 #include "config/scalars.hpp"
 #include "metrics/report.hpp"
 
@@ -19,14 +20,6 @@ constexpr Duration kWarningInterval = std::chrono::seconds{1};
 
 Supervisor::Supervisor(const config::Config& config, std::vector<GroupCore*> groups)
     : config_{config}, groups_{std::move(groups)}, warned_of_{config.services.size()} {
-  for (const config::Service& service : config.services) {
-    if (service.max_request > config.network.frame_payload()) {
-      spdlog::warn(
-          "{}: `max_request` of service {} is {}, but a datagram of more than {} bytes comes in fragments, "
-          "which are dropped; raise `network.mtu`",
-          service.where, service.name, service.max_request, config.network.frame_payload());
-    }
-  }
   for (std::size_t host = 0; host < config.hosts.size(); ++host) {
     if (plans_.emplace_back(config, host, groups_).docks.empty()) plans_.pop_back();
   }
@@ -43,6 +36,7 @@ Duration Supervisor::run(const WaitForStop& wait_for_stop) {
   set_receiving(true);
   spdlog::info("{} is ready with {} group(s)", config::address_text(config_.network.address.address),
                groups_.size());
+  announce_ready();
 
   std::optional<Time> serving_since;
   do {

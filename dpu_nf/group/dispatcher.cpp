@@ -3,6 +3,13 @@
 #include <algorithm>
 
 namespace margay::nf {
+namespace {
+
+std::uint64_t microseconds(Duration time) {
+  return static_cast<std::uint64_t>(std::chrono::ceil<std::chrono::microseconds>(time).count());
+}
+
+}  // namespace
 
 Worker& Dispatcher::add_worker(std::uint32_t index_on_link) {
   Worker& worker = workers_.emplace_back();
@@ -43,23 +50,23 @@ Worker* Dispatcher::least_loaded() {
   return nullptr;
 }
 
-unsigned Dispatcher::stage() {
+unsigned Dispatcher::stage(Time now) {
   unsigned batches = 0;
   if (service_.dispatch == config::Dispatch::kFlow) {
     for (auto worker = workers_.begin(); queued_ > 0 && worker != workers_.end(); ++worker) {
-      while (worker->rank != &ranks_.back() && stage_batch(*worker, worker->waiting)) ++batches;
+      while (worker->rank != &ranks_.back() && stage_batch(*worker, worker->waiting, now)) ++batches;
     }
     return batches;
   }
   while (queued_ > 0) {
     Worker* worker = least_loaded();
-    if (worker == nullptr || !stage_batch(*worker, queue_)) break;
+    if (worker == nullptr || !stage_batch(*worker, queue_, now)) break;
     ++batches;
   }
   return batches;
 }
 
-bool Dispatcher::stage_batch(Worker& worker, RequestList& queue) {
+bool Dispatcher::stage_batch(Worker& worker, RequestList& queue, Time now) {
   if (queue.empty()) return false;
   ring::BatchBudget budget = worker.channel->budget(worker.index);
   Request* last = nullptr;
@@ -70,11 +77,14 @@ bool Dispatcher::stage_batch(Worker& worker, RequestList& queue) {
   if (last == nullptr) return false;
 
   ring::BatchWriter writer = worker.channel->stage(worker.index, budget);
+  worker.posted_at[(worker.oldest + worker.load) % ring::kBatchesPerWorker] = now;
+  load_.batch_requests.observe(budget.count());
   const RequestList& batch = worker.batch(worker.load++) = queue.take_up_to(*last);
   std::uint32_t wanted_reply_bytes = 0;
   for (Request* request = batch.front(); request != nullptr; request = request->next) {
     const ring::Ticket ticket = writer.add(desk_.body_of(*request), request->flow);
     request->ticket = ticket;
+    load_.queued_us.observe(microseconds(now - (request->deadline - service_.timeout)));
     if (request->wants_reply) wanted_reply_bytes = ticket.room_at + ticket.room_bytes;
   }
   worker.channel->commit(worker.index, wanted_reply_bytes);
@@ -86,6 +96,7 @@ bool Dispatcher::stage_batch(Worker& worker, RequestList& queue) {
 void Dispatcher::finish_batch(Worker& worker, const std::byte* replies, Time now) {
   for (RequestList& batch = worker.batch(0); !batch.empty();) {
     Request& request = batch.pop_front();
+    load_.at_host_us.observe(microseconds(now - worker.posted_at[worker.oldest % ring::kBatchesPerWorker]));
     const ring::Result result = ring::read_result(replies, request.ticket);
     if (!ring::sound(result, request.ticket)) {
       worker.channel->fail("a worker wrote a result that breaks the ring protocol");
@@ -115,7 +126,11 @@ void Dispatcher::finish(Request& request, ring::Result result, const std::byte* 
 
 void Dispatcher::expire(Time now) {
   queued_ -= expire(queue_, now);
+  load_.workers_up = open_workers_;
+  load_.workers_busy = 0;
+  load_.queued = queued_;
   for (Worker& worker : workers_) {
+    load_.workers_busy += worker.load > 0 ? 1 : 0;
     queued_ -= expire(worker.waiting, now);
     for (unsigned age = 0; age < worker.load; ++age) {
       if (expire(worker.batch(age), now) == 0) continue;

@@ -20,6 +20,7 @@ struct Worker {
   bool overdue = false;        ///< It let a request time out, and gets no more until it has caught up.
 
   std::array<RequestList, ring::kBatchesPerWorker> batches;
+  std::array<Time, ring::kBatchesPerWorker> posted_at;
   unsigned oldest = 0;
   unsigned load = 0;    ///< Batches held.
   RequestList waiting;  ///< Its own queue, under `dispatch: flow`.
@@ -35,14 +36,14 @@ struct Worker {
 class Dispatcher {
  public:
   Dispatcher(const config::Network& network, const config::Service& service, ServiceLedger& ledger,
-             Outbox& outbox)
-      : service_{service}, desk_{network, service, ledger, outbox} {}
+             ServiceLoad& load, Outbox& outbox)
+      : service_{service}, load_{load}, desk_{network, service, ledger, outbox} {}
 
   Worker& add_worker(std::uint32_t index_on_link);
 
   void admit(const Datagram& datagram, Time now);
   /// Stages what is queued, without waiting for a batch to fill. Returns the batches staged.
-  unsigned stage();
+  unsigned stage(Time now);
   /// Ends the requests of the worker's oldest batch.
   void finish_batch(Worker& worker, const std::byte* replies, Time now);
   void expire(Time now);
@@ -60,13 +61,14 @@ class Dispatcher {
   void enqueue(Request& request);
   Worker& worker_for(std::uint64_t flow);
   Worker* least_loaded();
-  bool stage_batch(Worker& worker, RequestList& queue);
+  bool stage_batch(Worker& worker, RequestList& queue, Time now);
   void finish(Request& request, ring::Result result, const std::byte* replies);
   unsigned expire(RequestList& list, Time now);
   void rerank_all();
   void rerank(Worker& worker, bool first);
 
   const config::Service& service_;
+  ServiceLoad& load_;
   FrontDesk desk_;
   RequestList queue_;
   unsigned queued_ = 0;  ///< In `queue_` and in the workers' own queues.

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "config/fragments.hpp"
 #include "group/client_policy.hpp"
 
 namespace margay::nf {
@@ -20,7 +21,12 @@ Status status_of(Drop reason) {
 
 FrontDesk::FrontDesk(const config::Network& network, const config::Service& service, ServiceLedger& ledger,
                      Outbox& outbox)
-    : network_{network}, service_{service}, ledger_{ledger}, outbox_{outbox}, requests_(service.backlog) {
+    : network_{network},
+      service_{service},
+      ledger_{ledger},
+      outbox_{outbox},
+      longest_reply_{config::largest_datagram(network.mtu)},
+      requests_(service.backlog) {
   for (Request& request : requests_) unused_.push_back(request);
 }
 
@@ -55,8 +61,8 @@ Request* FrontDesk::admit(const Datagram& datagram, Time now) {
 void FrontDesk::answer(Request& request, std::span<const std::byte> body) {
   // sockperf exits on a reply that is longer than its messages.
   const std::size_t longest =
-      service_.framing == config::Framing::kSockperf ? request.datagram.size() : network_.frame_payload();
-  if (service_.header_bytes + body.size() > std::min<std::size_t>(longest, network_.frame_payload())) {
+      service_.framing == config::Framing::kSockperf ? request.datagram.size() : longest_reply_;
+  if (service_.header_bytes + body.size() > longest) {
     drop(request, Drop::kReplyTooLong);
     return;
   }

@@ -40,6 +40,7 @@ class FrontDesk {
   const config::Service& service_;
   ServiceLedger& ledger_;
   Outbox& outbox_;
+  std::size_t longest_reply_;
   std::vector<Request> requests_;  ///< The service's backlog, and so its quota of the port's packets.
   RequestList unused_;
 };

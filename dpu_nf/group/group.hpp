@@ -19,7 +19,7 @@ class Group : public GroupCore {
   unsigned poll_once(Time now) {
     keep_house(now);
     unsigned work = receive(now);
-    work += stage_batches();
+    work += stage_batches(now);
     work += exchange_with_hosts(now);
     // Replies point into the rings, so they must leave before the next pass stages anything.
     transmit();
@@ -28,7 +28,13 @@ class Group : public GroupCore {
 
   void run(config::Idle policy, const std::stop_token& stop) {
     Idler idler{policy};
-    while (!stop.stop_requested()) idler.after_turn(poll_once(Clock::now()) > 0);
+    for (Time now = Clock::now(); !stop.stop_requested();) {
+      const bool worked = poll_once(now) > 0;
+      idler.after_turn(worked);
+      const Time began = std::exchange(now, Clock::now());
+      ledger_.running += now - began;
+      if (worked) ledger_.busy += now - began;
+    }
   }
 
  private:

@@ -18,7 +18,7 @@ GroupCore::GroupCore(const config::Config& config, const config::Group& group)
   for (std::size_t i = 0; i < config.services.size(); ++i) {
     const config::Service& service = config.services[i];
     by_udp_port_[service.udp_port] =
-        &dispatchers_.emplace_back(config.network, service, ledger_.services[i], outbox_);
+        &dispatchers_.emplace_back(config.network, service, ledger_.services[i], ledger_.loads[i], outbox_);
   }
   for (const config::Rings& rings : group.rings) {
     for (unsigned i = 0; i < rings.count; ++i) lanes_[rings.host].add_worker(dispatchers_[rings.service]);
@@ -54,9 +54,9 @@ void GroupCore::admit(std::span<const Datagram> datagrams, Time now) {
   }
 }
 
-unsigned GroupCore::stage_batches() {
+unsigned GroupCore::stage_batches(Time now) {
   unsigned batches = 0;
-  for (Dispatcher& dispatcher : dispatchers_) batches += dispatcher.stage();
+  for (Dispatcher& dispatcher : dispatchers_) batches += dispatcher.stage(now);
   return batches;
 }
 

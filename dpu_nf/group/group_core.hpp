@@ -38,7 +38,7 @@ class GroupCore {
     if (now >= next_housekeeping_) do_housekeeping(now);
   }
   void admit(std::span<const Datagram> datagrams, Time now);
-  unsigned stage_batches();
+  unsigned stage_batches(Time now);
   unsigned exchange_with_hosts(Time now);
   /// Counts the outbox's replies, of which the first `sent` left, and empties it.
   void settle_outbox(std::size_t sent);

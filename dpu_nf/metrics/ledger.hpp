@@ -5,6 +5,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/clock.hpp"
+#include "metrics/histogram.hpp"
+
 namespace margay::nf {
 
 /// Why a request got no good reply. Up to kKernelError these are framing::Status, less one.
@@ -30,6 +33,7 @@ enum class Frame : std::uint8_t {
   kMalformed,
   kBadChecksum,
   kFragment,
+  kTruncated,
   kNotForUs,
   kNoService,
   kCount
@@ -58,8 +62,27 @@ struct ServiceLedger {
   Tally<Drop> dropped;
 };
 
+/// Where a service's requests wait, and for how long.
+struct ServiceLoad {
+  void add(const ServiceLoad& other) {
+    queued += other.queued;
+    workers_up += other.workers_up;
+    workers_busy += other.workers_busy;
+    batch_requests.add(other.batch_requests);
+    queued_us.add(other.queued_us);
+    at_host_us.add(other.at_host_us);
+  }
+
+  std::uint64_t queued = 0;        ///< Requests that wait for a worker.
+  std::uint64_t workers_up = 0;    ///< Workers that take new requests.
+  std::uint64_t workers_busy = 0;  ///< Workers that hold a batch.
+  Histogram batch_requests;        ///< One value a batch.
+  Histogram queued_us;             ///< One value a request, from its arrival until it is posted.
+  Histogram at_host_us;            ///< One value a request, from then until its reply has been read.
+};
+
 struct Ledger {
-  explicit Ledger(std::size_t service_count) : services(service_count) {}
+  explicit Ledger(std::size_t service_count) : services(service_count), loads(service_count) {}
 
   void add(const Ledger& other) {
     for (std::size_t i = 0; i < services.size(); ++i) {
@@ -68,16 +91,22 @@ struct Ledger {
       services[i].one_way += other.services[i].one_way;
       services[i].in_flight += other.services[i].in_flight;
       services[i].dropped.add(other.services[i].dropped);
+      loads[i].add(other.loads[i]);
     }
     frames.add(other.frames);
     work_requests += other.work_requests;
     doorbells += other.doorbells;
+    busy += other.busy;
+    running += other.running;
   }
 
   std::vector<ServiceLedger> services;
+  std::vector<ServiceLoad> loads;  ///< By service.
   Tally<Frame> frames;
   std::uint64_t work_requests = 0;
   std::uint64_t doorbells = 0;
+  Duration busy{};     ///< The part of `running` that went to passes which found work.
+  Duration running{};  ///< How long the loop has run.
 };
 
 }  // namespace margay::nf

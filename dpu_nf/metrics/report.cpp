@@ -21,12 +21,12 @@ constexpr std::array<Reason, Tally<Drop>::kSize> kReasons{{
     {"not_a_request", nullptr},
     {"not_allowed", "the source is outside `network.allow`, or is no single other machine"},
     {"reply_too_long",
-     "a reply must fit one frame, and under sockperf be no longer than its request (raise -m)"},
+     "a reply must fit eight frames, and under sockperf be no longer than its request (raise -m)"},
     {"tx_full", "the port's transmit queue is full"},
 }};
 
 constexpr std::array<const char*, Tally<Frame>::kSize> kFrameKinds{
-    "arp", "ping", "malformed", "bad_checksum", "fragment", "not_for_us", "no_service"};
+    "arp", "ping", "malformed", "bad_checksum", "fragment", "truncated", "not_for_us", "no_service"};
 
 }  // namespace
 
@@ -88,7 +88,11 @@ std::vector<std::string> drop_warnings(const config::Config& config, const Ledge
       lines.push_back(fmt::format("dropped {} {}", count, what));
     }
   };
-  warn_of(Frame::kFragment, "IP fragment(s): a request must fit one frame");
+  warn_of(Frame::kFragment,
+          "IP fragment(s) that made no whole datagram: some were lost, overlapped, or were more than eight");
+  warn_of(Frame::kTruncated,
+          "datagram(s) that the port had cut short: net_af_packet does that to all that outgrow a frame, so "
+          "use net_tap");
   warn_of(Frame::kBadChecksum,
           "frame(s) with a bad checksum: on a veth, set `ethtool -K DEV tx off` at the sender");
   return lines;

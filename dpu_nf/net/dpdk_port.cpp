@@ -232,9 +232,12 @@ DpdkQueue DpdkPort::queue(unsigned index) const {
   return {port_, static_cast<std::uint16_t>(index), {network_, mac_}, checksum_offload_};
 }
 
-std::uint64_t DpdkPort::missed() const {
+PortCounters DpdkPort::counters() const {
   rte_eth_stats statistics{};
-  return rte_eth_stats_get(port_, &statistics) == 0 ? statistics.imissed + statistics.rx_nombuf : 0;
+  rte_eth_stats_get(port_, &statistics);  // A driver with none leaves zeros.
+  PortCounters counters{.missed = statistics.imissed, .no_mbuf = statistics.rx_nombuf};
+  for (const auto& pool : pools_) counters.mbufs_in_use += rte_mempool_in_use_count(pool.get());
+  return counters;
 }
 
 }  // namespace margay::nf

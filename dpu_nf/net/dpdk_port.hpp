@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "metrics/port_counters.hpp"
 #include "net/dpdk_queue.hpp"
 #include "net/flow_rules.hpp"
 
@@ -21,8 +22,8 @@ class DpdkPort {
   /// None if the port has no place, as with a virtual one.
   [[nodiscard]] std::optional<unsigned> numa_node() const;
   [[nodiscard]] DpdkQueue queue(unsigned index) const;
-  /// Frames that the port dropped before any lcore saw them.
-  [[nodiscard]] std::uint64_t missed() const;
+  /// Any thread may ask.
+  [[nodiscard]] PortCounters counters() const;
 
  private:
   struct FreePool {

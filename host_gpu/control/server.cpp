@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/program.hpp"
 #include "link/verbs_export.hpp"
 
 namespace margay::host {
@@ -32,6 +33,7 @@ Server::Server(const config::Config& config, std::size_t host_index)
   listener_.emplace(host_);
   spdlog::info("host {} is ready on {} with {} worker(s)", host_.name, control::endpoint_text(host_),
                workers_.size());
+  announce_ready();
 }
 
 void Server::tend() {

@@ -3,6 +3,7 @@
 #include <spdlog/cfg/env.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
+#include <systemd/sd-daemon.h>
 
 #include <csignal>
 
@@ -35,6 +36,8 @@ int run_program(const char* name, const std::function<int()>& body) noexcept {
     return 1;
   }
 }
+
+void announce_ready() { sd_notify(0, "READY=1"); }
 
 void hold_stop_signals() {
   const sigset_t signals = stop_signals();

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "config/fragments.hpp"
 #include "config/references.hpp"
 #include "config/scalars.hpp"
 #include "ring/format.hpp"
@@ -22,13 +23,6 @@ constexpr unsigned kMaxRingBytes = 1U << 30U;
 constexpr std::size_t kMaxSocketPathBytes = sizeof(sockaddr_un::sun_path) - 1;
 constexpr unsigned kRocePort = 4791;
 static_assert(kMaxServices <= kMaxWorkersPerHost, "the default group is not checked against this limit");
-
-/// The UDP payload of the eight fragments that DPDK's reassembly joins. A fragment carries a multiple of
-/// 8 bytes (RFC 791) after its 20-byte header, and the UDP header takes 8 of the total.
-constexpr unsigned largest_request(unsigned mtu) {
-  return std::min(ring::kMaxBody, 8 * ((mtu - 20) & ~7U) - 8);
-}
-static_assert(largest_request(1500) == 11832);
 
 /// Outside "this network", multicast and the reserved block that holds broadcast (RFC 1122, 3.2.1.3).
 bool is_unicast(std::uint32_t address) { return address >> 24U != 0 && address >> 24U < 224; }
@@ -190,7 +184,7 @@ void read_framing(const Field& map, Service& service) {
 }
 
 unsigned read_max_request(const Field& field, unsigned header_bytes, unsigned mtu) {
-  const unsigned most = largest_request(mtu);
+  const unsigned most = largest_datagram(mtu);
   const bool mtu_is_the_limit =
       most < ring::kMaxBody && field.parsed(parse_size, "a size in whole bytes, such as 1472 or 8KiB") > most;
   return field.size(

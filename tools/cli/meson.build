@@ -1,3 +1,4 @@
+cli_libraries = []
 cli_sources = files(
   'doctor/checks/cpus.cpp',
   'doctor/checks/gpu.cpp',
@@ -16,3 +17,6 @@ cli_sources = files(
   'doctor/print.cpp',
   'main.cpp',
 )
+foreach command : ['call', 'check', 'load', 'top']
+  subdir(command)
+endforeach

@@ -1,4 +1,4 @@
-#include "net/serve.hpp"
+#include "serve.hpp"
 
 #include <spdlog/spdlog.h>
 
@@ -51,7 +51,10 @@ void serve(const config::Config& config, std::vector<std::string> eal_arguments)
     served = supervisor.run(wait_for_stop_signal);
   });
   supervisor.log_ledger();
-  spdlog::info("margay_port_missed_total {}", port.missed());
+  const PortCounters counters = port.counters();
+  spdlog::info("margay_port_missed_total {}", counters.missed);
+  spdlog::info("margay_port_no_mbuf_total {}", counters.no_mbuf);
+  spdlog::info("margay_mbufs_in_use {}", counters.mbufs_in_use);
   spdlog::info("margay_serving_seconds {:.6f}", seconds(served));
 }
 

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+namespace margay::nf {
+
+struct PortCounters {
+  std::uint64_t missed = 0;        ///< Frames that found the receive queue full.
+  std::uint64_t no_mbuf = 0;       ///< Times that the driver could get no mbuf.
+  std::uint64_t mbufs_in_use = 0;  ///< Those in the port's own queues included.
+};
+
+}  // namespace margay::nf

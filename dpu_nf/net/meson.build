@@ -1,0 +1,16 @@
+nf_net = declare_dependency(
+  dependencies: nf_core,
+  link_with: static_library('nf_net',
+    'dpdk_port.cpp',
+    'dpdk_queue.cpp',
+    'eal.cpp',
+    'flow_plan.cpp',
+    'flow_rules.cpp',
+    'frame.cpp',
+    'kernel_interface.cpp',
+    'link_watch.cpp',
+    'numa.cpp',
+    cpp_args: '-fno-strict-aliasing',
+    dependencies: [nf_core, dpdk],
+  ),
+)

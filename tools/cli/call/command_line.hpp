@@ -1,0 +1,12 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+namespace margay::call {
+
+class CommandLine {
+ public:
+  CommandLine(CLI::App& /*app*/, int& /*status*/) {}
+};
+
+}  // namespace margay::call
