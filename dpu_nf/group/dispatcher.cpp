@@ -26,12 +26,17 @@ void Dispatcher::admit(const Datagram& datagram, Time now) {
 
 void Dispatcher::enqueue(Request& request) {
   if (open_workers_ == 0) {
-    desk_.drop(request, request.retried ? Drop::kHostLost : Drop::kNoHost);
+    desk_.drop(request, Drop::kNoHost);
     return;
   }
   ++queued_;
-  (service_.dispatch == config::Dispatch::kFlow ? worker_for(request.flow).waiting : queue_)
-      .push_back(request);
+  if (by_flow()) {
+    Worker& worker = worker_for(request.flow);
+    worker.waiting.push_back(request);
+    if (worker.waiting.front() == &request) rerank(worker, false);
+  } else {
+    queue_.push_back(request);
+  }
 }
 
 /// Draws among all the configured workers until it meets an open one, so a host that leaves or returns
@@ -52,63 +57,84 @@ Worker* Dispatcher::least_loaded() {
 
 unsigned Dispatcher::stage(Time now) {
   unsigned batches = 0;
-  if (service_.dispatch == config::Dispatch::kFlow) {
-    for (auto worker = workers_.begin(); queued_ > 0 && worker != workers_.end(); ++worker) {
-      while (worker->rank != &ranks_.back() && stage_batch(*worker, worker->waiting, now)) ++batches;
-    }
-    return batches;
-  }
   while (queued_ > 0) {
     Worker* worker = least_loaded();
-    if (worker == nullptr || !stage_batch(*worker, queue_, now)) break;
-    ++batches;
+    if (worker == nullptr) break;
+    if (stage_batch(*worker, now)) ++batches;
+    rerank(*worker, false);
   }
   return batches;
 }
 
-bool Dispatcher::stage_batch(Worker& worker, RequestList& queue, Time now) {
-  if (queue.empty()) return false;
-  ring::BatchBudget budget = worker.channel->budget(worker.index);
+bool Dispatcher::stage_batch(Worker& worker, Time now) {
+  RequestList& queue = by_flow() ? worker.waiting : queue_;
+  unsigned most = worker.channel->max_batch(worker.index);
+  if (guard_.up()) [[unlikely]] {
+    shed(queue, now);
+    most = std::min(most, worker.allowance);
+    // Behind another batch, only a whole one: a GPU takes as long over a part.
+    worker.full = worker.held + most > worker.allowance;
+  }
+  if (queue.empty() || worker.full) return false;
+
+  ring::BatchBudget budget = worker.channel->budget(worker.index, most);
   Request* last = nullptr;
   for (Request* request = queue.front(); request != nullptr; request = request->next) {
     if (!budget.take(static_cast<std::uint32_t>(desk_.body_of(*request).size()))) break;
     last = request;
   }
-  if (last == nullptr) return false;
+  if (last == nullptr) {
+    worker.full = true;
+    return false;
+  }
 
   ring::BatchWriter writer = worker.channel->stage(worker.index, budget);
-  worker.posted_at[(worker.oldest + worker.load) % ring::kBatchesPerWorker] = now;
-  load_.batch_requests.observe(budget.count());
-  const RequestList& batch = worker.batch(worker.load++) = queue.take_up_to(*last);
+  const RequestList& batch = worker.push_batch(queue.take_up_to(*last), budget.count(), now).requests;
   std::uint32_t wanted_reply_bytes = 0;
   for (Request* request = batch.front(); request != nullptr; request = request->next) {
     const ring::Ticket ticket = writer.add(desk_.body_of(*request), request->flow);
     request->ticket = ticket;
-    load_.queued_us.observe(microseconds(now - (request->deadline - service_.timeout)));
     if (request->wants_reply) wanted_reply_bytes = ticket.room_at + ticket.room_bytes;
   }
   worker.channel->commit(worker.index, wanted_reply_bytes);
   queued_ -= budget.count();
-  rerank(worker, false);
+  note_waits(batch, budget.count(), now);
   return true;
 }
 
+void Dispatcher::shed(RequestList& queue, Time now) {
+  for (; !queue.empty() && now - queue.front()->arrival > guard_.longest_wait(); --queued_) {
+    desk_.drop(queue.pop_front(), Drop::kBusy);
+  }
+}
+
+void Dispatcher::note_waits(const RequestList& batch, unsigned size, Time now) {
+  load_.batch_requests.observe(size);
+  const Time newest = batch.back()->arrival;
+  for (const Request* request = batch.front(); request->arrival != newest; request = request->next, --size) {
+    load_.queued_us.observe(microseconds(now - request->arrival));
+  }
+  load_.queued_us.observe(microseconds(now - newest), size);
+}
+
 void Dispatcher::finish_batch(Worker& worker, const std::byte* replies, Time now) {
-  for (RequestList& batch = worker.batch(0); !batch.empty();) {
-    Request& request = batch.pop_front();
-    load_.at_host_us.observe(microseconds(now - worker.posted_at[worker.oldest % ring::kBatchesPerWorker]));
+  Worker::Batch& batch = worker.batch(0);
+  expire(batch.requests, now);
+  while (!batch.requests.empty()) {
+    Request& request = batch.requests.pop_front();
     const ring::Result result = ring::read_result(replies, request.ticket);
-    if (!ring::sound(result, request.ticket)) {
+    if (ring::sound(result, request.ticket)) {
+      finish(request, result, replies);
+    } else {
       worker.channel->fail("a worker wrote a result that breaks the ring protocol");
       desk_.drop(request, Drop::kHostLost);
-    } else if (now > request.deadline) {
-      desk_.drop(request, Drop::kTimedOut);
-    } else {
-      finish(request, result, replies);
     }
   }
-  ++worker.oldest;
-  if (--worker.load == 0) worker.overdue = false;
+  const Duration at_host = now - batch.posted_at;
+  load_.at_host_us.observe(microseconds(at_host), batch.size);
+  if (guard_.up()) [[unlikely]]
+    worker.allowance = guard_.allowance(batch.in_line, at_host);
+  worker.pop_batch();
   // Idle workers take turns. Among busy ones, one that has just made progress is the better bet.
   rerank(worker, worker.load > 0);
 }
@@ -124,26 +150,28 @@ void Dispatcher::finish(Request& request, ring::Result result, const std::byte* 
   }
 }
 
-void Dispatcher::expire(Time now) {
+void Dispatcher::keep_house(Time now) {
   queued_ -= expire(queue_, now);
-  load_.workers_up = open_workers_;
   load_.workers_busy = 0;
-  load_.queued = queued_;
   for (Worker& worker : workers_) {
-    load_.workers_busy += worker.load > 0 ? 1 : 0;
     queued_ -= expire(worker.waiting, now);
+    if (worker.load > 0) ++load_.workers_busy;
     for (unsigned age = 0; age < worker.load; ++age) {
-      if (expire(worker.batch(age), now) == 0) continue;
+      if (expire(worker.batch(age).requests, now) == 0) continue;
       worker.overdue = true;
       rerank(worker, false);
     }
   }
+  guard_.review(ledger_, queued_ > 0, now);
+  load_.workers_up = open_workers_;
+  load_.queued = queued_;
 }
 
 unsigned Dispatcher::expire(RequestList& list, Time now) {
   unsigned expired = 0;
-  for (; !list.empty() && now > list.front()->deadline; ++expired)
+  for (; !list.empty() && now - list.front()->arrival > service_.timeout; ++expired) {
     desk_.drop(list.pop_front(), Drop::kTimedOut);
+  }
   return expired;
 }
 
@@ -165,9 +193,11 @@ bool Dispatcher::needs(const Worker& closed) const {
 }
 
 void Dispatcher::lose(Worker& worker, bool may_retry) {
-  RequestList retries;
-  for (; worker.load > 0; --worker.load, ++worker.oldest) {
-    for (RequestList& batch = worker.batch(0); !batch.empty();) {
+  // Newest first, since each goes before its equals, and a flow keeps its order.
+  queue_.merge(std::exchange(worker.waiting, {}));
+  for (unsigned age = worker.load; age-- > 0;) {
+    RequestList retries;
+    for (RequestList& batch = worker.batch(age).requests; !batch.empty();) {
       Request& request = batch.pop_front();
       if (may_retry && service_.idempotent && !std::exchange(request.retried, true)) {
         retries.push_back(request);
@@ -176,24 +206,30 @@ void Dispatcher::lose(Worker& worker, bool may_retry) {
         desk_.drop(request, Drop::kHostLost);
       }
     }
+    queue_.merge(retries);
   }
-  queue_.prepend(std::exchange(worker.waiting, {}));
-  queue_.prepend(retries);  // They arrived earlier, and a flow keeps its order.
+  while (worker.load > 0) worker.pop_batch();
   worker.channel = nullptr;
-  worker.overdue = false;
   rerank(worker, false);
 }
 
 void Dispatcher::requeue() {
   // Any worker that is left can take the shared queue, even one that is draining.
-  if (service_.dispatch == config::Dispatch::kLeastLoaded &&
+  if (!by_flow() &&
       std::ranges::any_of(workers_, [](const Worker& worker) { return worker.channel != nullptr; })) {
     return;
   }
-  for (RequestList unplaced = std::exchange(queue_, {}); !unplaced.empty();) {
-    --queued_;
-    enqueue(unplaced.pop_front());
+  while (!queue_.empty()) {
+    Request& request = queue_.pop_front();
+    if (open_workers_ > 0) {
+      worker_for(request.flow).inherited.push_back(request);
+    } else {
+      --queued_;
+      desk_.drop(request, request.retried ? Drop::kHostLost : Drop::kNoHost);
+    }
   }
+  for (Worker& worker : workers_) worker.waiting.merge(std::exchange(worker.inherited, {}));
+  rerank_all();
 }
 
 void Dispatcher::rerank_all() {
@@ -201,10 +237,10 @@ void Dispatcher::rerank_all() {
 }
 
 void Dispatcher::rerank(Worker& worker, bool first) {
-  const bool finishing =
-      worker.channel != nullptr && (open_workers_ == 0 || service_.dispatch == config::Dispatch::kFlow);
-  std::list<Worker*>& rank =
-      (worker.open || finishing) && !worker.overdue ? ranks_[worker.load] : ranks_.back();
+  // A draining worker still gets what no other can take.
+  const bool wanted = by_flow() ? !worker.waiting.empty() : worker.open || open_workers_ == 0;
+  const bool able = worker.channel != nullptr && !worker.overdue && !worker.full;
+  std::list<Worker*>& rank = wanted && able ? ranks_[worker.load] : ranks_.back();
   rank.splice(first ? rank.begin() : rank.end(), *std::exchange(worker.rank, &rank), worker.place_in_rank);
 }
 

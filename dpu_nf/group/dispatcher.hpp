@@ -5,31 +5,9 @@
 #include <list>
 
 #include "group/front_desk.hpp"
-#include "link/channel.hpp"
+#include "group/worker.hpp"
 
 namespace margay::nf {
-
-class Dispatcher;
-
-/// A group's record of one worker. It exists whether or not the worker's host is up.
-struct Worker {
-  Dispatcher* dispatcher = nullptr;
-  std::uint32_t index = 0;     ///< Its place on its host's link.
-  Channel* channel = nullptr;  ///< Null while the host is down.
-  bool open = false;           ///< Its host is up and not draining.
-  bool overdue = false;        ///< It let a request time out, and gets no more until it has caught up.
-
-  std::array<RequestList, ring::kBatchesPerWorker> batches;
-  std::array<Time, ring::kBatchesPerWorker> posted_at;
-  unsigned oldest = 0;
-  unsigned load = 0;    ///< Batches held.
-  RequestList waiting;  ///< Its own queue, under `dispatch: flow`.
-
-  std::list<Worker*>* rank = nullptr;
-  std::list<Worker*>::iterator place_in_rank;
-
-  RequestList& batch(unsigned age) { return batches[(oldest + age) % batches.size()]; }
-};
 
 /// The workers' side of one service in one group: it queues requests, hands them out in batches, and
 /// follows each batch until it is collected, times out or loses its host.
@@ -37,7 +15,11 @@ class Dispatcher {
  public:
   Dispatcher(const config::Network& network, const config::Service& service, ServiceLedger& ledger,
              ServiceLoad& load, Outbox& outbox)
-      : service_{service}, load_{load}, desk_{network, service, ledger, outbox} {}
+      : service_{service},
+        ledger_{ledger},
+        load_{load},
+        guard_{service.timeout},
+        desk_{network, service, ledger, outbox} {}
 
   Worker& add_worker(std::uint32_t index_on_link);
 
@@ -46,7 +28,8 @@ class Dispatcher {
   unsigned stage(Time now);
   /// Ends the requests of the worker's oldest batch.
   void finish_batch(Worker& worker, const std::byte* replies, Time now);
-  void expire(Time now);
+  /// Times requests out, reviews the overload guard and reads the gauges.
+  void keep_house(Time now);
 
   void open(Worker& worker, Channel& channel);
   /// Sends new requests elsewhere. The worker still gets the queued ones that no other worker can take.
@@ -61,14 +44,19 @@ class Dispatcher {
   void enqueue(Request& request);
   Worker& worker_for(std::uint64_t flow);
   Worker* least_loaded();
-  bool stage_batch(Worker& worker, RequestList& queue, Time now);
+  [[nodiscard]] bool by_flow() const { return service_.dispatch == config::Dispatch::kFlow; }
+  bool stage_batch(Worker& worker, Time now);
+  void shed(RequestList& queue, Time now);
+  void note_waits(const RequestList& batch, unsigned size, Time now);
   void finish(Request& request, ring::Result result, const std::byte* replies);
   unsigned expire(RequestList& list, Time now);
   void rerank_all();
   void rerank(Worker& worker, bool first);
 
   const config::Service& service_;
+  const ServiceLedger& ledger_;
   ServiceLoad& load_;
+  OverloadGuard guard_;
   FrontDesk desk_;
   RequestList queue_;
   unsigned queued_ = 0;  ///< In `queue_` and in the workers' own queues.

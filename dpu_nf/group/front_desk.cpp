@@ -52,7 +52,7 @@ Request* FrontDesk::admit(const Datagram& datagram, Time now) {
   request.origin = datagram.origin;
   request.datagram = datagram.payload;
   request.flow = std::uint64_t{datagram.client.address} << 16U | datagram.client.port;
-  request.deadline = now + service_.timeout;
+  request.arrival = now;
   request.wants_reply = wants_reply;
   request.retried = false;
   return &request;

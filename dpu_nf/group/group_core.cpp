@@ -40,7 +40,7 @@ void GroupCore::do_housekeeping(Time now) {
   });
   if (const std::unique_lock lock{snapshot_mutex_, std::try_to_lock}) snapshot_ = ledger_;
   for (HostLane& lane : lanes_) lane.follow_dock();
-  for (Dispatcher& dispatcher : dispatchers_) dispatcher.expire(now);
+  for (Dispatcher& dispatcher : dispatchers_) dispatcher.keep_house(now);
 }
 
 void GroupCore::admit(std::span<const Datagram> datagrams, Time now) {

@@ -14,17 +14,19 @@ struct Request {
   Origin origin = nullptr;
   std::span<const std::byte> datagram;
   std::uint64_t flow = 0;
-  Time deadline;
+  Time arrival;
   ring::Ticket ticket;
   bool wants_reply = false;
   bool retried = false;
 };
 
-/// A FIFO that is linked through its requests, so moving one costs no allocation.
+/// A FIFO that is linked through its requests, so moving one costs no allocation. Queues and batches are
+/// in order of arrival, so only their fronts can be overdue.
 class RequestList {
  public:
   [[nodiscard]] bool empty() const { return front_ == nullptr; }
   [[nodiscard]] Request* front() const { return front_; }
+  [[nodiscard]] Request* back() const { return back_; }
 
   void push_back(Request& request) {
     request.next = nullptr;
@@ -47,11 +49,14 @@ class RequestList {
     return taken;
   }
 
-  /// Moves `older` to the front, keeping its order.
-  void prepend(RequestList older) {
-    if (older.empty()) return;
-    if (empty()) back_ = older.back_;
-    older.back_->next = std::exchange(front_, older.front_);
+  /// Takes in `other` by order of arrival. Among equals, its requests come first.
+  void merge(RequestList other) {
+    for (Request** place = &front_; !other.empty(); place = &(*place)->next) {
+      if (*place != nullptr && (*place)->arrival < other.front()->arrival) continue;
+      Request& request = other.pop_front();
+      request.next = std::exchange(*place, &request);
+      if (request.next == nullptr) back_ = &request;
+    }
   }
 
  private:

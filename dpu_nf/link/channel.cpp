@@ -52,9 +52,11 @@ Channel::Channel(std::unique_ptr<Link> link, const ring::LinkLayout& layout, con
   }
 }
 
-ring::BatchBudget Channel::budget(std::uint32_t worker_index) const {
+ring::BatchBudget Channel::budget(std::uint32_t worker_index, std::uint32_t most) const {
   const Worker& worker = workers_[worker_index];
-  const auto& [shape, requests, replies] = worker.layout;
+  const auto& [full_shape, requests, replies] = worker.layout;
+  ring::Shape shape = full_shape;
+  shape.max_batch = most;
   if (worker.staged == worker.collected) return {shape, requests.batch_cap, replies.batch_cap};
   const Batch& oldest = worker.batches[worker.collected % ring::kBatchesPerWorker];
   return {shape, free_bytes(requests, worker.next_request_at, oldest.request_at),
@@ -153,7 +155,7 @@ WorkerRange Channel::busy_range() const {
 bool Channel::poll(Time now) {
   if (failure_ != nullptr || posted_.empty()) return false;
   const Link::Progress progress = link_->poll();
-  for (unsigned i = 0; i < progress.chains; ++i) complete(posted_.pop());
+  for (unsigned i = 0; i < progress.chains; ++i) complete(posted_.pop(), now);
   if (progress.failure != nullptr) fail(progress.failure);
   if (!posted_.empty() && now - posted_.front().posted_at > options_.lost_after) {
     fail("the RDMA path has been silent for `lost_after`");
@@ -161,22 +163,27 @@ bool Channel::poll(Time now) {
   return !to_read_.empty() || to_publish_.count > 0;
 }
 
-void Channel::complete(const PostedChain& chain) {
+void Channel::complete(const PostedChain& chain, Time now) {
   send_queue_room_ += chain.work_requests;
   for (unsigned i = 0; i < chain.flushed_writes; ++i) publish(flushing_.pop());
   read_back_ += chain.reads;
   if (chain.poll.count > 0) {
     polling_ = false;
-    take_in_done(chain.poll);
+    take_in_done(chain.poll, now);
   }
 }
 
-void Channel::take_in_done(WorkerRange range) {
+void Channel::take_in_done(WorkerRange range, Time now) {
   const std::span<const ring::Counter> counters = link_->done();
   for (std::uint32_t index = range.first; index < range.first + range.count; ++index) {
     Worker& worker = workers_[index];
     const ring::Counter done = counters[index];
-    if (done.count() == worker.done || !done.whole()) continue;
+    if (!done.whole()) [[unlikely]] {
+      note_torn(worker, done, now);
+      continue;
+    }
+    if (done.count() == worker.done) continue;
+    worker.torn_word.reset();
     const std::uint32_t published = published_[index].count();
     if (done.count() - worker.done > published - worker.done) {
       fail("a worker claims a batch that it was not given");
@@ -192,6 +199,12 @@ void Channel::take_in_done(WorkerRange range) {
   }
 }
 
+/// A tear mends by the next read. A word that stays wrong would hold the worker's batches for ever.
+void Channel::note_torn(Worker& worker, ring::Counter done, Time now) {
+  if (std::exchange(worker.torn_word, done.word) != done.word) worker.torn_since = now;
+  if (now - worker.torn_since > options_.lost_after) fail("a worker's counter stays damaged");
+}
+
 std::optional<Channel::Finished> Channel::collect() {
   if (read_back_ == 0) return std::nullopt;
   --read_back_;
@@ -202,7 +215,7 @@ std::optional<Channel::Finished> Channel::collect() {
 
 void Channel::begin_proof() {
   for (std::uint32_t worker = 0; worker < workers_.size(); ++worker, ++probes_out_) {
-    stage(worker, budget(worker));
+    stage(worker, budget(worker, 0));
     commit(worker, 0);
   }
 }
@@ -211,7 +224,7 @@ bool Channel::advance_proof(Time now) {
   post(now);
   poll(now);
   for (; const std::optional<Finished> probe = collect(); --probes_out_) {
-    const ring::BatchHeader sent = budget(probe->worker).header(options_.first_count + 1);
+    const ring::BatchHeader sent = budget(probe->worker, 0).header(options_.first_count + 1);
     if (std::memcmp(probe->replies, &sent, sizeof sent) != 0) fail("a worker's probe came back damaged");
   }
   return probes_out_ == 0 && failure_ == nullptr;

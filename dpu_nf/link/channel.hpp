@@ -31,8 +31,12 @@ class Channel {
 
   Channel(std::unique_ptr<Link> link, const ring::LinkLayout& layout, const Options& options);
 
-  /// What the worker's rings can take now. It must hold fewer than ring::kBatchesPerWorker batches.
-  [[nodiscard]] ring::BatchBudget budget(std::uint32_t worker) const;
+  [[nodiscard]] std::uint32_t max_batch(std::uint32_t worker) const {
+    return workers_[worker].layout.shape.max_batch;
+  }
+  /// What the worker's rings can take now, of `most` requests, which is at most its `max_batch`. It must hold
+  /// fewer than ring::kBatchesPerWorker batches.
+  [[nodiscard]] ring::BatchBudget budget(std::uint32_t worker, std::uint32_t most) const;
   /// Starts the batch that `budget` counted; `commit` ends it.
   ring::BatchWriter stage(std::uint32_t worker, const ring::BatchBudget& budget);
   /// Only the first `wanted_reply_bytes` of the reply batch will be read back, and its results always.
@@ -66,6 +70,8 @@ class Channel {
     // Counts of batches, which wrap.
     std::uint32_t staged = 0, done = 0, collected = 0;
     std::array<Batch, ring::kBatchesPerWorker> batches{};
+    std::optional<std::uint64_t> torn_word{};
+    Time torn_since{};
 
     Batch& batch(std::uint32_t count) { return batches[count % batches.size()]; }
   };
@@ -87,8 +93,9 @@ class Channel {
   std::span<const Extent> take_reads(std::size_t count);
   void publish(std::uint32_t worker);
   [[nodiscard]] WorkerRange busy_range() const;
-  void complete(const PostedChain& chain);
-  void take_in_done(WorkerRange range);
+  void complete(const PostedChain& chain, Time now);
+  void take_in_done(WorkerRange range, Time now);
+  void note_torn(Worker& worker, ring::Counter done, Time now);
 
   std::unique_ptr<Link> link_;
   std::byte* image_;

@@ -51,13 +51,17 @@ Rig::Rig(const std::vector<std::string>& services, const std::vector<std::string
   group_.set_receiving(true);
 }
 
-void Rig::connect(std::size_t host_index, std::unique_ptr<nf::Link> link, bool flush) {
+void Rig::offer(std::size_t host_index, std::unique_ptr<nf::Link> link, bool flush) {
   SteppedHost& lender = host(host_index);
   lender.lend();
   if (!link) link = std::make_unique<nf::ShmLink>(lender.region().data(), lender.layout());
   channels_[host_index] =
       std::make_unique<nf::Channel>(std::move(link), lender.layout(), nf::Channel::Options{.flush = flush});
   dock(host_index).offer(*channels_[host_index]);
+}
+
+void Rig::connect(std::size_t host_index, std::unique_ptr<nf::Link> link, bool flush) {
+  offer(host_index, std::move(link), flush);
   pass(kTick);
 }
 

@@ -29,6 +29,8 @@ class Rig {
   Rig(const std::vector<std::string>& services, const std::vector<std::string>& rings);
 
   /// Lends the host's workers to the group; by default over shm.
+  void offer(std::size_t host_index, std::unique_ptr<nf::Link> link, bool flush);
+  /// The same, and a pass in which the group takes them.
   void connect(std::size_t host_index = 0, std::unique_ptr<nf::Link> link = nullptr, bool flush = false);
   void order(std::size_t host_index, nf::Dock::Order order);
   /// Returns the request's id. A flow is a client port.
@@ -44,6 +46,7 @@ class Rig {
   [[nodiscard]] const nf::Channel& channel(std::size_t index = 0) const { return *channels_[index]; }
   [[nodiscard]] nf::Dock& dock(std::size_t index = 0) { return group_.dock(index); }
   [[nodiscard]] const nf::Ledger& ledger() const { return group_.ledger(); }
+  [[nodiscard]] Time now() const { return now_; }
   [[nodiscard]] MemoryPort& port() { return port_; }
 
  private:

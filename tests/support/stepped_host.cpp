@@ -1,5 +1,7 @@
 #include "support/stepped_host.hpp"
 
+#include <cstring>
+
 namespace margay::testing {
 
 SteppedHost::SteppedHost(const config::Config& config, std::size_t host_index)
@@ -31,8 +33,8 @@ SteppedHost::SteppedHost(const config::Config& config, std::size_t host_index)
 
 void SteppedHost::lend() {
   for (std::size_t i = 0; i < workers(); ++i) {
-    mailbox(i).order_to_serve(&region_[layout_.published_at + i * layout_.counter_stride],
-                              &region_[layout_.done_at + i * layout_.counter_stride], workers_[i].by_flow);
+    mailbox(i).order_to_serve(&region_[layout_.published_at + i * layout_.counter_stride], done_counter(i),
+                              workers_[i].by_flow);
     turn(i);
   }
 }
@@ -41,6 +43,20 @@ detail::Turn SteppedHost::turn(std::size_t worker, const detail::Lane& lane) {
   Worker& chosen = workers_[worker];
   return chosen.instance->kernel->cpu_turn(chosen.instance->object.get(), &chosen.desk, chosen.on_chip,
                                            &lane);
+}
+
+std::optional<unsigned> SteppedHost::next_batch(std::size_t worker) const {
+  const detail::Desk& desk = workers_[worker].desk;
+  if (desk.published == nullptr || *desk.published == ring::Counter::of(desk.served).word)
+    return std::nullopt;
+  ring::BatchHeader header{};
+  std::memcpy(&header, &region_[desk.site.requests.offset + desk.request_at], sizeof header);
+  return header.count;
+}
+
+std::byte* SteppedHost::next_results(std::size_t worker) const {
+  const detail::Desk& desk = workers_[worker].desk;
+  return &region_[desk.site.replies.offset + desk.reply_at];
 }
 
 }  // namespace margay::testing

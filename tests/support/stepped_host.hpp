@@ -18,6 +18,13 @@ class SteppedHost {
 
   [[nodiscard]] std::size_t workers() const { return workers_.size(); }
   [[nodiscard]] host::MailboxWriter& mailbox(std::size_t worker) { return workers_[worker].writer; }
+  /// Requests in the batch that the worker's next turn would serve, if it has one.
+  [[nodiscard]] std::optional<unsigned> next_batch(std::size_t worker) const;
+  /// Where the results of that batch will be.
+  [[nodiscard]] std::byte* next_results(std::size_t worker) const;
+  [[nodiscard]] std::byte* done_counter(std::size_t worker) const {
+    return &region_[layout_.done_at + worker * layout_.counter_stride];
+  }
   [[nodiscard]] const ring::LinkLayout& layout() const { return layout_; }
   [[nodiscard]] std::span<std::byte> region() const { return region_; }
 

@@ -67,6 +67,38 @@ TEST(Dispatch, RepliesThatThePortRefusesAreCounted) {
   EXPECT_EQ(rig.port().packets_held(), 0U);
 }
 
+TEST(Load, ShowsWhereRequestsWaitAndForHowLong) {
+  Rig rig{{"name: s, kernel: echo, batch: 2"}, {"service: s, host: a"}};
+  rig.connect();
+  for (unsigned i = 0; i < 9; ++i) rig.send("x");
+  rig.pass();
+  rig.pass(kTick);
+  rig.send("x");
+  rig.pass();
+  rig.pass(2 * kTick);
+  const nf::ServiceLoad& load = rig.ledger().loads[0];
+  EXPECT_EQ(std::tuple(load.queued, load.workers_up, load.workers_busy), std::tuple(2, 1, 1));
+
+  rig.settle();
+  rig.pass(kTick);
+  EXPECT_EQ(std::tuple(load.queued, load.workers_up, load.workers_busy), std::tuple(0, 1, 0));
+  EXPECT_EQ(load.batch_requests.counts[nf::Histogram::bucket_of(2)], 5U);
+  EXPECT_EQ(load.queued_us.counts[0], 8U);
+  EXPECT_EQ(load.queued_us.sum, 3000U + 2000U);
+  EXPECT_EQ(load.at_host_us.counts[nf::Histogram::bucket_of(3000)], 8U);
+  EXPECT_EQ(load.at_host_us.sum, 8 * 3000U);
+}
+
+TEST(Load, AValueFallsUnderTheFirstBoundThatHoldsIt) {
+  using nf::Histogram;
+  EXPECT_EQ(Histogram::bucket_of(0), 0U);
+  for (std::size_t bucket = 0; bucket < Histogram::kBounds; ++bucket) {
+    EXPECT_EQ(Histogram::bucket_of(Histogram::bound(bucket)), bucket);
+    EXPECT_EQ(Histogram::bucket_of(Histogram::bound(bucket) + 1), bucket + 1);
+  }
+  EXPECT_EQ(Histogram::bucket_of(~std::uint64_t{0}), Histogram::kBounds);
+}
+
 TEST(Dispatch, AFlowMovesOnlyWhenItsOwnHostLeavesOrReturns) {
   Rig rig{{"name: s, kernel: hello, dispatch: flow"},
           {"service: s, host: a, count: 2", "service: s, host: b, count: 2"}};
@@ -209,6 +241,26 @@ TEST_F(HostLoss, ADrainingHostTakesWhatTheLastOtherOneLeaves) {
   EXPECT_THAT(rig.take_answers(), ElementsAre(Answer{0, kOk, "held"}, Answer{1, kOk, "at b"}));
 }
 
+TEST(Timeout, RequestsThatRunElsewhereStillTimeOutInTheOrderOfArrival) {
+  for (const std::string dispatch : {"least_loaded", "flow"}) {
+    Rig rig{{"name: s, kernel: echo, idempotent: true, batch: 1, timeout: 100ms, dispatch: " + dispatch},
+            {"service: s, host: a, count: 3", "service: s, host: b"}};
+    rig.connect(0);
+    rig.connect(1);
+    const Time first = rig.now() + kTick;
+    for (std::uint16_t flow = 1; flow <= 40; ++flow) {
+      rig.send("x", 0, flow);
+      rig.pass(kTick);
+    }
+    rig.order(0, Order::kAbandon);
+    rig.pass(first + 100 * kTick - rig.now());
+    for (std::uint64_t id = 0; id < 40; ++id) {
+      rig.pass(kTick);
+      ASSERT_THAT(rig.take_answers(), ElementsAre(Answer{id, kTimedOut, ""})) << dispatch;
+    }
+  }
+}
+
 TEST(LinkFailure, ABrokenOrSilentLinkIsGivenUp) {
   for (const bool broken : {true, false}) {
     std::mt19937 random{1};
@@ -265,6 +317,15 @@ TEST_F(Tampering, AReplyLongerThanItsRoomDropsTheLink) {
 
 TEST_F(Tampering, ACounterAheadOfWhatWasPublishedDropsTheLink) {
   overwrite(rig.host().layout().done_at, ring::Counter::of(ring::kFirstCount + 2));
+  expect_link_dropped();
+}
+
+TEST_F(Tampering, ACounterThatStaysTornDropsTheLink) {
+  overwrite(rig.host().layout().done_at, ring::Counter::of(ring::kFirstCount).word + 1);
+  rig.settle(0);
+  rig.pass(1000 * kTick);
+  EXPECT_EQ(rig.channel().failure(), nullptr);
+  rig.pass(kTick);
   expect_link_dropped();
 }
 
