@@ -1,0 +1,157 @@
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+
+#include "base/errors.hpp"
+#include "faulty_host.hpp"
+
+namespace margay::testing {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr unsigned kLongestFiller = 200;
+
+/// One group with random services and rings on two hosts, and its clients.
+class Site {
+ public:
+  explicit Site(Dice& dice) : dice_{dice}, services_{1 + dice.below(2)}, rig_{make_rig()} {
+    for (const std::size_t host : {0U, 1U}) hosts_.emplace_back(rig_, host, auditor_, dice);
+  }
+
+  void step(unsigned requests, Duration elapsed) {
+    for (FaultyHost& host : hosts_) host.step();
+    const bool was_open = std::ranges::any_of(hosts_, [&](const FaultyHost& host) { return host.open(); });
+    for (; requests > 0 && auditor_.asked() < kMostRequests - services_; --requests) {
+      const Errand errand = dice_.one_in(4) ? static_cast<Errand>(dice_.below(5)) : Errand::kEcho;
+      ask(dice_.below(services_), errand, rig_.now() + elapsed);
+    }
+    rig_.pass(elapsed);
+    for (FaultyHost& host : hosts_) host.after_pass();
+    if (!was_open || std::ranges::none_of(hosts_, &FaultyHost::open)) auditor_.note_no_host_open(rig_.now());
+    auditor_.hear(rig_.port().take_replies(), rig_.now());
+  }
+
+  /// Once the faults are over, every service must answer again and the books must close.
+  void recover() {
+    const auto busy = [](const nf::ServiceLoad& load) { return load.workers_busy + load.queued > 0; };
+    const auto come_to_rest = [&] {
+      unsigned steps = 0;
+      do {
+        if (++steps > 100'000) throw Error{"the group never came to rest"};
+        const bool unwell = !std::ranges::all_of(hosts_, &FaultyHost::well);
+        step(0, unwell && rig_.port().packets_held() == 0 && steps % 16 == 0 ? 100ms : 1ms);
+      } while (!std::ranges::all_of(hosts_, &FaultyHost::well) || rig_.port().packets_held() > 0 ||
+               std::ranges::any_of(rig_.ledger().loads, busy));
+    };
+    come_to_rest();
+    for (std::size_t service = 0; service < services_; ++service) {
+      ask(service, Errand::kEcho, rig_.now() + 1ms);
+      step(0, 1ms);
+      while (rig_.port().packets_held() > 0) step(0, 10us);
+      if (!auditor_.served(auditor_.asked() - 1)) throw Error{"a service did not recover"};
+    }
+    auditor_.close_books(rig_.ledger());
+  }
+
+  [[nodiscard]] FaultyHost& host(std::size_t index) { return hosts_[index]; }
+  [[nodiscard]] const Auditor& auditor() const { return auditor_; }
+  [[nodiscard]] const nf::Ledger& ledger() const { return rig_.ledger(); }
+
+ private:
+  Rig make_rig() {
+    std::vector<std::string> services;
+    std::vector<std::string> rings;
+    for (unsigned name = 0; name < services_; ++name) {
+      const Auditor::Service terms{1ms * (100 + dice_.below(1500)),
+                                   dice_.one_in(3) ? 1 + dice_.below(40) : 1024, dice_.one_in(2)};
+      auditor_.add_service(terms);
+      const unsigned batch = 1 + dice_.below(12);
+      services.push_back(fmt::format(
+          "name: s{}, kernel: '{}', args: {{runs: {}}}, max_request: 300, timeout: {}ms, backlog: {}, "
+          "idempotent: {}, batch: {}, dispatch: {}",
+          name, MARGAY_WITNESS, reinterpret_cast<std::uintptr_t>(auditor_.runs()), terms.timeout / 1ms,
+          terms.backlog, terms.idempotent, batch, dice_.one_in(3) ? "flow" : "least_loaded"));
+      for (const char* host : {"a", "b"}) {
+        const unsigned count = 1 + dice_.below(3);
+        rings.push_back(fmt::format("service: s{}, host: {}, count: {}, bytes: {}", name, host, count,
+                                    320 + dice_.below(3000)));
+      }
+    }
+    return {services, rings};
+  }
+
+  void ask(std::size_t service, Errand errand, Time arrival) {
+    const auto client_port = static_cast<std::uint16_t>(1 + dice_.below(50));
+    const unsigned bytes = dice_.below(kLongestFiller);
+    const std::string filler(bytes, static_cast<char>(1 + dice_.below(255)));
+    rig_.port().send(auditor_.ask(service, client_port, errand, filler, arrival));
+  }
+
+  Dice& dice_;
+  unsigned services_;
+  Auditor auditor_;
+  Rig rig_;
+  std::deque<FaultyHost> hosts_;
+};
+
+/// What all the seeds brought about, to show that the faults bite.
+struct Harvest {
+  nf::Tally<nf::Drop> dropped;
+  std::uint64_t replies = 0;
+  std::uint64_t ran_twice = 0;
+};
+
+void simulate(unsigned seed, Harvest& harvest) {
+  Dice dice{std::mt19937{seed}};
+  std::deque<Site> groups;
+  for (unsigned count = dice.one_in(4) ? 2 : 1; count > 0; --count) groups.emplace_back(dice);
+
+  // Each seed has its own few kinds of fault, so that the harsh ones do not always hide the mild.
+  std::vector<Fault> faults(1 + dice.below(4));
+  for (Fault& fault : faults) fault = static_cast<Fault>(dice.below(static_cast<std::size_t>(Fault::kCount)));
+  const unsigned calm = 20 + dice.below(100);
+  const unsigned burst = 2 + dice.below(12);
+  for (unsigned step = 0; step < 400; ++step) {
+    if (dice.one_in(calm)) {
+      const Fault fault = faults[dice.below(faults.size())];
+      const std::size_t host = dice.below(2);
+      for (Site& group : groups) group.host(host).strike(fault);
+    }
+    const Duration elapsed = 1us + dice.up_to(dice.one_in(40) ? 150ms : 2ms);
+    for (Site& group : groups) group.step(dice.one_in(6) ? dice.below(burst) : 0, elapsed);
+  }
+
+  for (Site& group : groups) {
+    group.recover();
+    harvest.ran_twice += group.auditor().ran_twice();
+    for (const nf::ServiceLedger& service : group.ledger().services) {
+      harvest.replies += service.replies;
+      harvest.dropped.add(service.dropped);
+    }
+  }
+}
+
+unsigned from_environment(const char* name, unsigned otherwise) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? static_cast<unsigned>(std::stoul(text)) : otherwise;
+}
+
+TEST(Faults, EveryRequestIsAccountedForWhateverBefallsTheHosts) {
+  const unsigned first = from_environment("MARGAY_FIRST_SEED", 0);
+  const unsigned seeds = from_environment("MARGAY_SEEDS", 3000);
+  Harvest harvest;
+  for (unsigned seed = first; seed - first < seeds; ++seed) {
+    ASSERT_NO_THROW(simulate(seed, harvest)) << "replay with MARGAY_FIRST_SEED=" << seed << " MARGAY_SEEDS=1";
+  }
+  if (seeds < 100) return;
+  EXPECT_GT(harvest.replies, 50 * seeds);
+  EXPECT_GT(harvest.ran_twice, seeds / 10);
+  using enum nf::Drop;
+  for (const nf::Drop reason : {kBadRequest, kBusy, kNoHost, kHostLost, kTimedOut, kKernelError}) {
+    EXPECT_GT(harvest.dropped[reason], seeds / 10) << "reason " << static_cast<int>(reason);
+  }
+}
+
+}  // namespace
+}  // namespace margay::testing
