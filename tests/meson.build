@@ -31,6 +31,7 @@ simulation = declare_dependency(
 
 subdir('unit')
 subdir('simulation')
+subdir('fuzz')
 subdir('cli')
 subdir('client')
 subdir('gpu')

@@ -35,7 +35,7 @@ Outcome offer(const Case& service, double rate, Duration length) {
       {fmt::format("name: heavy, kernel: echo, {}", service.keys), "name: light, kernel: echo, timeout: 5ms"},
       {fmt::format("service: heavy, host: a, count: {}", kWorkers), "service: light, host: a"}};
   rig.connect();
-  Dice dice{std::mt19937{1}};  // NOLINT(cert-msc*): it must repeat
+  Dice dice{std::mt19937{1}};
   std::array<std::optional<Time>, kWorkers> finish_at;
   Outcome outcome;
   double due = 0;

@@ -9,7 +9,6 @@ using margay::testing::Summons;
 class Witness {
  public:
   explicit Witness(margay::Setup& setup)
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
       : runs_{reinterpret_cast<std::uint8_t*>(setup.arg<std::uintptr_t>("runs"))} {
     setup.reply_room_like_request();
   }
