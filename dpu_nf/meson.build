@@ -16,6 +16,9 @@ nf_core = declare_dependency(
     'link/verbs_link.cpp',
     'link/verbs_plan.cpp',
     'link/verbs_transport.cpp',
+    'metrics/catalogue.cpp',
+    'metrics/exposition.cpp',
+    'metrics/reading.cpp',
     'metrics/report.cpp',
     cpp_args: cpp.get_supported_arguments('-mprfchw'),  # Or x86 prefetches for reading only.
     dependencies: [shared, dependency('libmlx5', include_type: 'system')],
@@ -25,8 +28,8 @@ nf_core = declare_dependency(
 
 if dpdk.found()
   subdir('net')
-  margay_nf = executable('margay-nf', 'main.cpp', 'serve.cpp',
-    dependencies: [nf_net, cli11],
+  margay_nf = executable('margay-nf', 'main.cpp', 'metrics/endpoint.cpp', 'serve.cpp',
+    dependencies: [nf_net, cli11, dependency('libmicrohttpd', version: '>= 0.9.71', include_type: 'system')],
     override_options: cold,
     install: true,
   )

@@ -5,6 +5,7 @@
 #include "base/program.hpp"
 #include "control/supervisor.hpp"
 #include "group/group.hpp"
+#include "metrics/endpoint.hpp"
 #include "net/dpdk_port.hpp"
 #include "net/eal.hpp"
 #include "net/link_watch.hpp"
@@ -28,7 +29,8 @@ void keep_near(unsigned node, const config::Config& config) {
 }  // namespace
 
 void serve(const config::Config& config, std::vector<std::string> eal_arguments) {
-  if (config.metrics) spdlog::warn("`metrics` is not served by this version; the ledger is logged at exit");
+  // Before EAL, so that a port in use is found while there is nothing to undo.
+  FileDescriptor metrics_socket = config.metrics ? listen_for_scrapes(*config.metrics) : FileDescriptor{};
   hold_stop_signals();
   const Eal eal{std::move(eal_arguments)};
   const DpdkPort port{config};
@@ -48,13 +50,14 @@ void serve(const config::Config& config, std::vector<std::string> eal_arguments)
   Duration served{};
   eal.run(loops, [&] {
     const std::jthread link_watch = watch_link(port.number());
+    // Its thread inherits this one's CPUs and blocked signals.
+    std::optional<Endpoint> endpoint;
+    if (metrics_socket) {
+      endpoint.emplace(config, std::move(metrics_socket), [&] { return supervisor.read(port.counters()); });
+    }
     served = supervisor.run(wait_for_stop_signal);
   });
-  supervisor.log_ledger();
-  const PortCounters counters = port.counters();
-  spdlog::info("margay_port_missed_total {}", counters.missed);
-  spdlog::info("margay_port_no_mbuf_total {}", counters.no_mbuf);
-  spdlog::info("margay_mbufs_in_use {}", counters.mbufs_in_use);
+  supervisor.log_ledger(port.counters());
   spdlog::info("margay_serving_seconds {:.6f}", seconds(served));
 }
 

@@ -18,6 +18,27 @@ constexpr Duration kWarningInterval = std::chrono::seconds{1};
 
 }  // namespace
 
+/// The hosts' keepers, which `read` can see for as long as they last.
+class Supervisor::Keepers {
+ public:
+  explicit Keepers(Supervisor& owner) : all(owner.plans_.begin(), owner.plans_.end()), owner_{owner} {
+    show(this);
+  }
+  Keepers(const Keepers&) = delete;
+  Keepers& operator=(const Keepers&) = delete;
+  ~Keepers() { show(nullptr); }
+
+  const std::deque<HostKeeper> all;  ///< One for each plan.
+
+ private:
+  void show(const Keepers* keepers) {
+    const std::scoped_lock lock{owner_.keepers_mutex_};
+    owner_.keepers_ = keepers;
+  }
+
+  Supervisor& owner_;
+};
+
 Supervisor::Supervisor(const config::Config& config, std::vector<GroupCore*> groups)
     : config_{config}, groups_{std::move(groups)}, warned_of_{config.services.size()} {
   for (std::size_t host = 0; host < config.hosts.size(); ++host) {
@@ -26,27 +47,25 @@ Supervisor::Supervisor(const config::Config& config, std::vector<GroupCore*> gro
 }
 
 Duration Supervisor::run(const WaitForStop& wait_for_stop) {
-  const std::deque<HostKeeper> keepers(plans_.begin(), plans_.end());
+  const Keepers keepers{*this};
 
   // Requests that are already waiting in the port should not fail for want of a few milliseconds.
   const Time deadline = Clock::now() + kFirstAttemptLimit;
-  while (!std::ranges::all_of(keepers, &HostKeeper::tried) && Clock::now() < deadline) {
+  while (!std::ranges::all_of(keepers.all, &HostKeeper::tried) && Clock::now() < deadline) {
     if (wait_for_stop(milliseconds{1})) return Duration::zero();
   }
-  set_receiving(true);
+  enter(Phase::kReceiving);
   spdlog::info("{} is ready with {} group(s)", config::address_text(config_.network.address.address),
                groups_.size());
   announce_ready();
 
   std::optional<Time> serving_since;
   do {
-    if (!serving_since && std::ranges::any_of(keepers, &HostKeeper::up)) serving_since = Clock::now();
-    std::vector<Ledger> ledgers;
-    for (const GroupCore* group : groups_) ledgers.push_back(group->snapshot());
-    warn_of_drops(sum(ledgers));
+    if (!serving_since && std::ranges::any_of(keepers.all, &HostKeeper::up)) serving_since = Clock::now();
+    warn_of_drops(sum(read().groups));
   } while (!wait_for_stop(kWarningInterval));
 
-  set_receiving(false);
+  enter(Phase::kDraining);
   const Duration served = serving_since ? Clock::now() - *serving_since : Duration::zero();
   spdlog::info("draining; a second signal ends the drain");
   while (!wait_for_stop(milliseconds{2}) && !std::ranges::all_of(groups_, &GroupCore::at_rest)) {
@@ -54,8 +73,21 @@ Duration Supervisor::run(const WaitForStop& wait_for_stop) {
   return served;
 }
 
-void Supervisor::set_receiving(bool receiving) {
-  for (GroupCore* group : groups_) group->set_receiving(receiving);
+Reading Supervisor::read(std::optional<PortCounters> port) const {
+  Reading reading{
+      .phase = phase_, .uptime = Clock::now() - began_, .groups = {}, .hosts_up = {}, .port = port};
+  for (const GroupCore* group : groups_) reading.groups.push_back(group->snapshot());
+  const std::scoped_lock lock{keepers_mutex_};
+  for (std::size_t i = 0; i < plans_.size(); ++i) {
+    const auto host = static_cast<std::size_t>(&plans_[i].host - config_.hosts.data());
+    reading.hosts_up[host] = keepers_ != nullptr && keepers_->all[i].up();
+  }
+  return reading;
+}
+
+void Supervisor::enter(Phase phase) {
+  phase_ = phase;
+  for (GroupCore* group : groups_) group->set_receiving(phase == Phase::kReceiving);
 }
 
 void Supervisor::warn_of_drops(const Ledger& now) {
@@ -63,11 +95,12 @@ void Supervisor::warn_of_drops(const Ledger& now) {
   warned_of_ = now;
 }
 
-void Supervisor::log_ledger() {
-  std::vector<Ledger> ledgers;
-  for (const GroupCore* group : groups_) ledgers.push_back(group->ledger());
-  warn_of_drops(sum(ledgers));
-  for (const std::string& line : ledger_lines(config_, ledgers)) spdlog::info("{}", line);
+void Supervisor::log_ledger(std::optional<PortCounters> port) {
+  Reading reading = read(port);
+  // The last snapshot may be a millisecond short of the end.
+  std::ranges::transform(groups_, reading.groups.begin(), &GroupCore::ledger);
+  warn_of_drops(sum(reading.groups));
+  for (const std::string& line : ledger_lines(config_, reading)) spdlog::info("{}", line);
 }
 
 }  // namespace margay::nf

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "control/host_keeper.hpp"
+#include "metrics/reading.hpp"
 
 namespace margay::nf {
 
@@ -19,17 +20,26 @@ class Supervisor {
   /// be polled until it returns. Returns how long it served since a host first came up.
   Duration run(const WaitForStop& wait_for_stop);
 
+  /// Any thread may ask, and no lcore waits for it.
+  [[nodiscard]] Reading read(std::optional<PortCounters> port = std::nullopt) const;
+
   /// Logs the ledger. The groups must have stopped.
-  void log_ledger();
+  void log_ledger(std::optional<PortCounters> port = std::nullopt);
 
  private:
-  void set_receiving(bool receiving);
+  class Keepers;
+
+  void enter(Phase phase);
   void warn_of_drops(const Ledger& now);
 
   const config::Config& config_;
   std::vector<GroupCore*> groups_;
   std::vector<HostPlan> plans_;
   Ledger warned_of_;
+  const Time began_ = Clock::now();
+  std::atomic<Phase> phase_ = Phase::kStarting;
+  mutable std::mutex keepers_mutex_;
+  const Keepers* keepers_ = nullptr;  ///< Set while `run` has them.
 };
 
 }  // namespace margay::nf

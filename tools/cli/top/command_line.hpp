@@ -2,11 +2,28 @@
 
 #include <CLI/CLI.hpp>
 
+#include "top/command.hpp"
+
 namespace margay::top {
 
 class CommandLine {
  public:
-  CommandLine(CLI::App& /*app*/, int& /*status*/) {}
+  CommandLine(CLI::App& app, int& /*status*/) {
+    CLI::App& command = *app.add_subcommand("top", "Watch a running margay-nf");
+    command.footer(
+        "Arrows, Page Up, Page Down, Home and End scroll; q quits.\n"
+        "When the output is not a terminal, it prints one interval as plain text.");
+    command
+        .add_option("target", options_.target, "ADDRESS:PORT, an http:// URL, or a config that has `metrics`")
+        ->required();
+    command.add_option("--interval", options_.interval, "The time between scrapes, from 10ms to 1h")
+        ->type_name("TIME")
+        ->capture_default_str();
+    command.callback([this] { run(options_); });
+  }
+
+ private:
+  Options options_;
 };
 
 }  // namespace margay::top

@@ -1,0 +1,162 @@
+#include "metrics/catalogue.hpp"
+
+#include <limits>
+
+#include "metrics/reasons.hpp"
+
+namespace margay::nf {
+namespace {
+
+using enum MetricType;
+using enum AtExit;
+
+constexpr double kMicrosecondsPerSecond = 1e6;
+constexpr std::uint64_t kLargestBatch = 256;
+
+/// Builds the list: `metric` begins an entry, and the other calls give it its series.
+class Catalogue {
+ public:
+  Catalogue& metric(const char* name, MetricType type, AtExit at_exit, const char* help) {
+    metrics.push_back({name, type, help, at_exit, {}});
+    return *this;
+  }
+
+  void add(Labels labels, auto value) {
+    metrics.back().series.push_back({std::move(labels), static_cast<double>(value)});
+  }
+
+  /// One series for each of `subjects`, of the value that `value_at` gives for its index.
+  void each(const std::vector<Labels>& subjects, const auto& value_at) {
+    for (std::size_t i = 0; i < subjects.size(); ++i) add(subjects[i], value_at(i));
+  }
+
+  void add_histogram(const Labels& labels, const Histogram& histogram, std::size_t bounds, double per_unit) {
+    add(labels, static_cast<double>(histogram.sum) / per_unit);
+    std::vector<Series::Bucket>& buckets = metrics.back().series.back().buckets;
+    double at_most = 0;
+    for (std::size_t i = 0; i < histogram.counts.size(); ++i) {
+      at_most += static_cast<double>(histogram.counts[i]);
+      if (i < bounds) buckets.push_back({static_cast<double>(Histogram::bound(i)) / per_unit, at_most});
+    }
+    buckets.push_back({std::numeric_limits<double>::infinity(), at_most});
+  }
+
+  std::vector<Metric> metrics;
+};
+
+void add_ledger(Catalogue& list, const std::vector<Labels>& services, const Ledger& total) {
+  const auto field = [&](std::uint64_t ServiceLedger::*member) {
+    return [&total, member](std::size_t i) { return total.services[i].*member; };
+  };
+  list.metric("margay_requests_total", kCounter, kAlways, "Datagrams received whole for the service.")
+      .each(services, field(&ServiceLedger::requests));
+  list.metric("margay_replies_total", kCounter, kAlways, "Requests answered with the kernel's reply.")
+      .each(services, field(&ServiceLedger::replies));
+  list.metric("margay_one_way_total", kCounter, kAlways, "Requests that ran and needed no reply.")
+      .each(services, field(&ServiceLedger::one_way));
+  list.metric("margay_dropped_total", kCounter, kUnlessZero, "Requests that failed or were refused.");
+  for (std::size_t i = 0; i < services.size(); ++i) {
+    for (std::size_t reason = 0; reason < kReasons.size(); ++reason) {
+      list.add({services[i].front(), {"reason", kReasons[reason].name}},
+               total.services[i].dropped.counts[reason]);
+    }
+  }
+  list.metric("margay_in_flight", kGauge, kAlways, "Requests that are queued or at a host.")
+      .each(services, field(&ServiceLedger::in_flight));
+}
+
+void add_loads(Catalogue& list, const std::vector<Labels>& services, const config::Config& config,
+               const Ledger& total) {
+  std::vector<unsigned> workers(services.size());
+  for (const config::Group& group : config.groups) {
+    for (const config::Rings& rings : group.rings) workers[rings.service] += rings.count;
+  }
+  list.metric("margay_queued_requests", kGauge, kOmitted, "Requests that wait for a worker.")
+      .each(services, [&](std::size_t i) { return total.loads[i].queued; });
+  list.metric("margay_workers", kGauge, kOmitted, "Workers that the config asks for.")
+      .each(services, [&](std::size_t i) { return workers[i]; });
+  list.metric("margay_workers_up", kGauge, kOmitted, "Workers that take new requests.")
+      .each(services, [&](std::size_t i) { return total.loads[i].workers_up; });
+  list.metric("margay_workers_busy", kGauge, kOmitted, "Workers that hold a batch.")
+      .each(services, [&](std::size_t i) { return total.loads[i].workers_busy; });
+
+  const auto histograms = [&](Histogram ServiceLoad::*member, std::size_t bounds, double per_unit) {
+    for (std::size_t i = 0; i < services.size(); ++i) {
+      list.add_histogram(services[i], total.loads[i].*member, bounds, per_unit);
+    }
+  };
+  list.metric("margay_batch_requests", kHistogram, kOmitted, "Requests in a batch.");
+  histograms(&ServiceLoad::batch_requests, Histogram::bucket_of(kLargestBatch) + 1, 1);
+  list.metric("margay_queued_seconds", kHistogram, kOmitted,
+              "Time from a request's arrival until it is posted.");
+  histograms(&ServiceLoad::queued_us, Histogram::kBounds, kMicrosecondsPerSecond);
+  list.metric("margay_at_host_seconds", kHistogram, kOmitted,
+              "Time from posting a request until its result has been read.");
+  histograms(&ServiceLoad::at_host_us, Histogram::kBounds, kMicrosecondsPerSecond);
+}
+
+void add_groups(Catalogue& list, const config::Config& config, const std::vector<Ledger>& ledgers) {
+  std::vector<Labels> groups;
+  for (const config::Group& group : config.groups) groups.push_back({{"queue", std::to_string(group.queue)}});
+  list.metric("margay_group_requests_total", kCounter, kAlways, "Requests that the group received.")
+      .each(groups, [&](std::size_t i) {
+        std::uint64_t requests = 0;
+        for (const ServiceLedger& service : ledgers[i].services) requests += service.requests;
+        return requests;
+      });
+  list.metric("margay_lcore_seconds_total", kCounter, kOmitted, "Time that the group's loop has run.")
+      .each(groups, [&](std::size_t i) { return seconds(ledgers[i].running); });
+  list.metric("margay_lcore_busy_seconds_total", kCounter, kOmitted,
+              "Time in passes of the loop that found work.")
+      .each(groups, [&](std::size_t i) { return seconds(ledgers[i].busy); });
+}
+
+void add_links(Catalogue& list, const config::Config& config, const Reading& reading, const Ledger& total) {
+  list.metric("margay_link_up", kGauge, kOmitted, "1 while the host is connected.");
+  for (const auto& [index, up] : reading.hosts_up) {
+    const config::Host& host = config.hosts[index];
+    list.add({{"host", host.name}, {"link", host.link == config::LinkKind::kShm ? "shm" : "verbs"}}, up);
+  }
+  list.metric("margay_work_requests_total", kCounter, kAlways, "Work requests that the links posted.")
+      .add({}, total.work_requests);
+  list.metric("margay_doorbells_total", kCounter, kAlways, "Chains of work requests that the links posted.")
+      .add({}, total.doorbells);
+}
+
+void add_port(Catalogue& list, const std::optional<PortCounters>& port, const Ledger& total) {
+  list.metric("margay_frames_total", kCounter, kUnlessZero, "Frames that were no request.");
+  for (std::size_t kind = 0; kind < kFrameKinds.size(); ++kind) {
+    list.add({{"kind", kFrameKinds[kind]}}, total.frames.counts[kind]);
+  }
+  if (!port) return;
+  list.metric("margay_port_missed_total", kCounter, kAlways, "Frames that found a receive queue full.")
+      .add({}, port->missed);
+  list.metric("margay_port_no_mbuf_total", kCounter, kAlways, "Times that the driver could get no mbuf.")
+      .add({}, port->no_mbuf);
+  list.metric("margay_mbufs_in_use", kGauge, kAlways, "Packet buffers held, the port's own queues included.")
+      .add({}, port->mbufs_in_use);
+}
+
+}  // namespace
+
+std::vector<Metric> catalogue(const config::Config& config, const Reading& reading) {
+  const Ledger total = sum(reading.groups);
+  std::vector<Labels> services;
+  for (const config::Service& service : config.services) services.push_back({{"service", service.name}});
+
+  Catalogue list;
+  add_ledger(list, services, total);
+  add_loads(list, services, config, total);
+  add_groups(list, config, reading.groups);
+  add_links(list, config, reading, total);
+  add_port(list, reading.port, total);
+  list.metric("margay_ready", kGauge, kOmitted, "1 while /healthz answers 200.")
+      .add({}, !why_not_ready(config, reading));
+  list.metric("margay_uptime_seconds", kGauge, kOmitted, "Time since the counters began.")
+      .add({}, seconds(reading.uptime));
+  list.metric("margay_build_info", kGauge, kOmitted, "Always 1; the label has the version.")
+      .add({{"version", MARGAY_VERSION}}, 1);
+  return std::move(list.metrics);
+}
+
+}  // namespace margay::nf

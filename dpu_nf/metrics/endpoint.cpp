@@ -1,0 +1,102 @@
+#include "metrics/endpoint.hpp"
+
+#include <fcntl.h>
+#include <microhttpd.h>
+#include <spdlog/spdlog.h>
+
+#include "base/errors.hpp"
+#include "config/scalars.hpp"
+#include "control/stream.hpp"
+#include "metrics/exposition.hpp"
+
+namespace margay::nf {
+namespace {
+
+/// One more ends the oldest, so clients that never finish can neither keep others out nor use up descriptors.
+constexpr unsigned kMostConnections = 64;
+constexpr unsigned kIdleSeconds = 10;
+
+}  // namespace
+
+FileDescriptor listen_for_scrapes(const config::SocketAddress& address) {
+  FileDescriptor listener{
+      checked(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "make the `metrics` socket")};
+  const int on = 1;
+  checked(setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on),
+          "set up the `metrics` socket");
+  const sockaddr_in local = control::to_sockaddr(address);
+  if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&local), sizeof local) < 0 ||
+      listen(listener.get(), SOMAXCONN) < 0) {
+    const int cause = errno;
+    throw Error{"cannot serve `metrics` on {}: {}; {}", config::to_string(address), errno_text(cause),
+                cause == EADDRINUSE ? "stop what is using it, or choose another port"
+                : cause == EACCES   ? "choose a port above 1023"
+                                    : "choose an address that this machine's kernel has, such as 127.0.0.1"};
+  }
+  return listener;
+}
+
+struct Endpoint::Answer {
+  unsigned status = MHD_HTTP_OK;
+  std::string body;
+  const char* type = "text/plain; charset=utf-8";
+};
+
+Endpoint::Answer Endpoint::answer(std::string_view method, std::string_view path) const {
+  if (method != "GET" && method != "HEAD") return {MHD_HTTP_METHOD_NOT_ALLOWED, "use GET\n"};
+  if (path == "/metrics") return {MHD_HTTP_OK, exposition(catalogue(config_, read_())), kExpositionType};
+  if (path != "/healthz") return {MHD_HTTP_NOT_FOUND, "margay-nf serves /metrics and /healthz\n"};
+  if (const auto reason = why_not_ready(config_, read_()))
+    return {MHD_HTTP_SERVICE_UNAVAILABLE, *reason + "\n"};
+  return {MHD_HTTP_OK, "ok\n"};
+}
+
+struct Endpoint::Callbacks {
+  /// It answers on the first call, before any body is read, so the library then closes the connection.
+  static MHD_Result on_request(void* self, MHD_Connection* connection, const char* path, const char* method,
+                               const char* /*version*/, const char* /*upload*/, std::size_t* /*upload_bytes*/,
+                               void** /*state*/) try {
+    Answer answer = static_cast<const Endpoint*>(self)->answer(method, path);
+    const Owned<MHD_Response, MHD_destroy_response> response{
+        MHD_create_response_from_buffer(answer.body.size(), answer.body.data(), MHD_RESPMEM_MUST_COPY)};
+    if (!response) return MHD_NO;
+    MHD_add_response_header(response.get(), MHD_HTTP_HEADER_CONTENT_TYPE, answer.type);
+    MHD_add_response_header(response.get(), MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+    return MHD_queue_response(connection, answer.status, response.get());
+  } catch (const std::exception& error) {
+    spdlog::warn("cannot answer a scrape: {}", error.what());
+    return MHD_NO;
+  }
+
+  static void on_connection(void* self, MHD_Connection* connection, void** /*state*/,
+                            MHD_ConnectionNotificationCode event) {
+    std::deque<MHD_Connection*>& connections = static_cast<Endpoint*>(self)->connections_;
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+      std::erase(connections, connection);
+      return;
+    }
+    connections.push_back(connection);
+    if (connections.size() <= kMostConnections) return;
+    shutdown(MHD_get_connection_info(connections.front(), MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+             SHUT_RDWR);
+    connections.pop_front();
+  }
+};
+
+Endpoint::Endpoint(const config::Config& config, FileDescriptor listener, std::function<Reading()> read)
+    : config_{config}, read_{std::move(read)} {
+  // The library closes the descriptor that it is given.
+  const int given = checked(fcntl(listener.get(), F_DUPFD_CLOEXEC, 0), "hand on the `metrics` socket");
+  daemon_ = MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, nullptr, nullptr,  //
+                             &Callbacks::on_request, this,                                     //
+                             MHD_OPTION_LISTEN_SOCKET, given,                                  //
+                             MHD_OPTION_NOTIFY_CONNECTION, &Callbacks::on_connection, this,    //
+                             MHD_OPTION_CONNECTION_LIMIT, 2 * kMostConnections,                //
+                             MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds, MHD_OPTION_END);
+  if (daemon_ == nullptr) throw Error{"cannot start the `metrics` server: {}", errno_text()};
+  spdlog::info("metrics are at http://{}/metrics", config::to_string(*config.metrics));
+}
+
+Endpoint::~Endpoint() { MHD_stop_daemon(daemon_); }
+
+}  // namespace margay::nf

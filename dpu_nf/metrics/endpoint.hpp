@@ -1,0 +1,38 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+
+#include "base/handles.hpp"
+#include "metrics/reading.hpp"
+
+struct MHD_Connection;
+struct MHD_Daemon;
+
+namespace margay::nf {
+
+/// Throws with the cause and the remedy.
+FileDescriptor listen_for_scrapes(const config::SocketAddress& address);
+
+/// Serves /metrics and /healthz from one thread of its own, which never waits for a client.
+class Endpoint {
+ public:
+  /// `read` is called on that thread.
+  Endpoint(const config::Config& config, FileDescriptor listener, std::function<Reading()> read);
+  Endpoint(const Endpoint&) = delete;
+  Endpoint& operator=(const Endpoint&) = delete;
+  ~Endpoint();
+
+ private:
+  struct Answer;
+  struct Callbacks;
+
+  [[nodiscard]] Answer answer(std::string_view method, std::string_view path) const;
+
+  const config::Config& config_;
+  std::function<Reading()> read_;
+  std::deque<MHD_Connection*> connections_;  ///< The oldest first.
+  MHD_Daemon* daemon_ = nullptr;
+};
+
+}  // namespace margay::nf

@@ -1,0 +1,51 @@
+// Ubuntu 22.04, which BlueField runs, packages no C or C++ library for this format.
+
+#include "metrics/exposition.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+namespace margay::nf {
+namespace {
+
+constexpr std::array kTypeNames{"counter", "gauge", "histogram"};
+
+std::string histogram_lines(const std::string& name, const Series& series) {
+  std::string lines;
+  Labels with_bound = series.labels;
+  std::string& bound = with_bound.emplace_back("le", "").second;
+  for (const Series::Bucket& bucket : series.buckets) {
+    bound = std::isinf(bucket.bound) ? "+Inf" : fmt::format("{}", bucket.bound);
+    lines += sample_line(name + "_bucket", with_bound, bucket.at_most) + '\n';
+  }
+  lines += sample_line(name + "_sum", series.labels, series.value) + '\n';
+  return lines + sample_line(name + "_count", series.labels, series.buckets.back().at_most) + '\n';
+}
+
+}  // namespace
+
+std::string sample_line(std::string_view name, const Labels& labels, double value) {
+  std::string text;
+  // No value needs escaping: the config's reader allows a name only letters, digits and _ . -
+  for (const auto& label : labels) {
+    text += fmt::format(R"({}{}="{}")", text.empty() ? '{' : ',', label.first, label.second);
+  }
+  return fmt::format("{}{}{} {}", name, text, text.empty() ? "" : "}", value);
+}
+
+std::string exposition(const std::vector<Metric>& metrics) {
+  std::string page;
+  for (const Metric& metric : metrics) {
+    page += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", metric.name, metric.help,
+                        kTypeNames[static_cast<std::size_t>(metric.type)]);
+    for (const Series& series : metric.series) {
+      page += metric.type == MetricType::kHistogram
+                  ? histogram_lines(metric.name, series)
+                  : sample_line(metric.name, series.labels, series.value) + '\n';
+    }
+  }
+  return page;
+}
+
+}  // namespace margay::nf

@@ -1,0 +1,224 @@
+"""`margay top` in a pipe and in tmux, on margay-nf and on pages whose figures are known."""
+
+import itertools
+import random
+import re
+import shlex
+import socket
+import subprocess
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from scraping import ADDRESS, ECHO, PORT, eventually, overflow, scrape
+
+from rig import config, programs
+from rig.errors import require_tool
+from rig.process import PATIENCE_S, Process, run
+
+
+def command(*arguments):
+    return [str(programs.built("tools/margay")), "top", "--interval=20ms", *map(str, arguments)]
+
+
+def snapshot(*arguments):
+    return subprocess.run(command(*arguments), capture_output=True, timeout=PATIENCE_S, check=False)
+
+
+def rows(text):
+    return [" ".join(line.split()) for line in text.splitlines()]
+
+
+def steady_page(step, names=("echo",)):
+    """Two seconds a step. Before the first, there were very many, very slow requests."""
+    lines = [f"uptime_seconds {100 + 2 * step}", "ready 1", 'build_info{version="9.9"} 1']
+    lines += ['link_up{host="a",link="shm"} 1', 'link_up{host="b",link="verbs"} 0']
+    lines += ["port_missed_total 7", f'group_requests_total{{queue="3"}} {25000 * step}']
+    lines += [f'lcore_seconds_total{{queue="3"}} {2 * step}', f'lcore_busy_seconds_total{{queue="3"}} {step / 2}']
+    for name in names:
+        growing = {"requests_total": 25000, "replies_total": 24000, "one_way_total": 600}
+        growing |= {"batch_requests_sum": 900, "batch_requests_count": 200}
+        values = {metric: 10**6 + each * step for metric, each in growing.items()}
+        values |= {"queued_requests": 17, "workers": 4, "workers_up": 3, "workers_busy": 2}
+        lines += [f'{metric}{{service="{name}"}} {value}' for metric, value in values.items()]
+        lines += [f'dropped_total{{service="{name}",reason="busy"}} {400 * step}']
+        lines += [f'dropped_total{{service="{name}",reason="tx_full"}} 0']
+        for bound, each, past in ("1e-05", 0, 0), ("2e-05", 800, 0), ("0.004", 995, 0), ("+Inf", 1000, 10**6):
+            lines += [f'at_host_seconds_bucket{{service="{name}",le="{bound}"}} {past + each * step}']
+    return "".join(f"margay_{line}\n" for line in lines).encode("latin-1")
+
+
+@contextmanager
+def serving(page_at, status=200):
+    steps = itertools.count()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = page_at(next(steps))
+            self.send_response(status if self.path == "/metrics" else 404)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", PORT), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
+
+
+class Window:
+    """`margay top` under a tmux server of its own. The shell then says how it left the terminal."""
+
+    def __init__(self, site, target=ADDRESS, width=100, height=30, environment="LC_ALL=C.UTF-8"):
+        require_tool("tmux", "tmux")
+        path = site.folder / "tmux"
+        self._tmux = "tmux", "-u", "-f", "/dev/null", "-S", str(path)
+        site.hold(Process([*self._tmux, "-D"]))
+        eventually(path.exists)
+        script = (
+            f"trap : INT; echo before; modes=$(stty -g); {environment} {shlex.join(command(target))}; "
+            'status=$?; [ "$modes" = "$(stty -g)" ] && echo "left with $status"; read -r line'
+        )
+        self.tmux("new-session", "-d", "-x", width, "-y", height, "sh", "-c", script)
+
+    def tmux(self, *arguments):
+        return run(*self._tmux, *map(str, arguments))
+
+    def shows(self, *patterns):
+        def matches(text):
+            return all(re.search(each, "\n".join(rows(text)), re.MULTILINE) for each in patterns)
+
+        return eventually(lambda: self.tmux("capture-pane", "-p"), matches)
+
+    def leave(self, key):
+        self.tmux("send-keys", key)
+        assert "SERVICE" not in self.shows("^before$", "left with 0$")
+        assert self.tmux("display-message", "-p", "#{alternate_on} #{cursor_flag}") == "0 1\n"
+
+
+@pytest.mark.parametrize("target", [ADDRESS, f"http://{ADDRESS}/", f"http://{ADDRESS}/metrics", "FILE"])
+def test_a_snapshot_has_the_figures_of_one_interval(site, target):
+    site.configure(ECHO, metrics=f"0.0.0.0:{PORT}")
+    with serving(steady_page):
+        result = snapshot(site.config if target == "FILE" else target)
+    assert (result.returncode, result.stderr) == (0, b"")
+    assert [row for row in rows(result.stdout.decode("ascii")) if row] == [
+        f"margay {ADDRESS} ready up 1m 42s version 9.9",
+        "SERVICE REQ/S DONE/S DROP/S QUEUE BATCH WORKERS BUSY",
+        "echo 12.5k 12.3k 200 17 4.5 3/4 2",
+        "LATENCY QUEUE P50 P99 HOST P50 P99 P99.9",
+        "echo - - 16.2us 3.9ms 4ms",
+        "DROPS REASON DROP/S TOTAL",
+        "echo busy 200 400",
+        "(frames) missed 0 7",
+        "HOST STATE LINK",
+        "b down verbs",
+        "a up shm",
+        "LCORE REQ/S BUSY",
+        "queue 3 12.5k 25%",
+    ]
+
+
+def test_what_cannot_be_watched_is_explained(site):
+    def refused(status, words, *arguments):
+        result = snapshot(*arguments)
+        assert (result.returncode, result.stdout) == (status, b"")
+        assert words in result.stderr.decode()
+
+    site.configure(ECHO)
+    refused(2, "has no `metrics`", site.config)
+    refused(2, "is no file", "absent.yaml")
+    for target in "127.0.0.1:99999", "127.0.0.1:0", ":9464", f"https://{ADDRESS}":
+        refused(2, "expected ADDRESS:PORT", target)
+    refused(1, f"no answer from {ADDRESS}", ADDRESS)
+    with serving(steady_page, status=500):
+        refused(1, "status 500", ADDRESS)
+    with serving(lambda _: b"<html>"):
+        refused(1, "not margay-nf's", ADDRESS)
+    with serving(lambda _: b'margay_ready{a="\x1b[2J'):
+        refused(1, r'cannot read the metric "margay_ready{a=\"\x1b[2J"', ADDRESS)
+
+
+def test_a_damaged_page_gives_plain_text_or_an_error(site):
+    chance = random.Random(6)
+
+    def damaged(step):
+        page = bytearray(steady_page(step % 2))
+        page[chance.randrange(len(page))] = chance.choice(b'\0\x1b\x9b\xff\n"\\{},= e-9')
+        return page
+
+    with serving(damaged):
+        results = [snapshot(ADDRESS) for _ in range(20)]
+    assert {result.returncode for result in results} == {0, 1}
+    assert all(re.fullmatch(rb"[ -~\n]*", result.stdout) for result in results)
+
+
+def test_it_follows_margay_through_load_loss_and_a_restart(site):
+    service = ECHO | {"backlog": 32}
+    site.configure(service, metrics=ADDRESS)
+    window = Window(site, site.config)
+    window.shows("no contact", "is margay-nf running")
+    site.start_nf()
+    window.shows("not ready", "^gpu0 down shm$", r"^echo 0 0 0 0 - 0/1 0", "^none$")
+    site.start_host()
+    window.shows(f"{ADDRESS} ready", "^gpu0 up shm$", " 1/1 ", r"^queue 0 0 \d+% ")
+    overflow(site, site.client(service), backlog=32, beyond=5)
+    window.shows("^echo busy 0 5$")
+    client = site.client(service)
+
+    def under_load():
+        client.check_echo(300)
+        return window.tmux("capture-pane", "-p")
+
+    eventually(under_load, lambda text: re.search(r"echo( +[\d.]+[um]?s){5} .*█", text))
+    assert scrape().total("replies_total") > 300
+    site.finish()
+    window.shows("no contact", "^echo busy 0 5$")
+    site.start_nf()
+    window.shows("restarted 1x", "^none$")
+    window.leave("q")
+
+
+def test_many_services_scroll_and_any_size_is_drawn(site):
+    names = [f"service-{number}" for number in range(60)]
+    site.hold(serving(lambda step: steady_page(step, names)))
+    window = Window(site, width=100, height=24)
+    whole = "^service-0 12.5k 12.3k 200 17 4.5 3/4 2 .*█$", r"^1-\d of 60$", "^b down", "^queue 3 12.5k 25% ━"
+    window.shows(*whole)
+    window.tmux("send-keys", "End")
+    window.shows("^service-59 12.5k", "-60 of 60$", "^b down")
+    window.tmux("send-keys", "Home", "Down")
+    window.shows(r"^2-\d of 60$")
+    window.tmux("send-keys", "Up")
+    window.tmux("resize-window", "-x", 30, "-y", 6)
+    window.shows("^SERVICE REQ/S DONE/S$", r"^serv~e-0 12\.5k 12\.3k$")
+    window.tmux("resize-window", "-x", 2, "-y", 1)
+    window.shows(r"\Am\Z")
+    window.tmux("resize-window", "-x", 100, "-y", 24)
+    window.shows(*whole)
+    window.leave("C-c")
+
+
+def test_the_servers_text_stays_text_and_an_ascii_locale_gets_ascii(site):
+    site.hold(serving(lambda step: steady_page(step, ['\x1b[2J%s\x9b\\"'])))
+    window = Window(site, environment="LC_ALL=C")
+    assert window.shows(r'^\?\[2J%s\?\\" 12.5k .* #+$', r"25% #+\.+$").isascii()
+    window.leave("q")
+
+
+def test_a_silent_server_does_not_hold_the_keys(site):
+    listener = site.hold(socket.create_server(("127.0.0.1", PORT)))
+    listener.settimeout(PATIENCE_S)
+    window = Window(site)
+    site.hold(listener.accept()[0])
+    window.leave("q")
+
+
+@pytest.mark.parametrize("kind", ["dumb", "unheard-of"])
+def test_a_terminal_that_cannot_draw_is_refused(site, kind):
+    Window(site, width=200, environment=f"TERM={kind}").shows(f'terminal of type "{kind}"', "left with 2$")

@@ -1,0 +1,115 @@
+#include "top/command.hpp"
+
+#include <netinet/in.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "base/errors.hpp"
+#include "base/program.hpp"
+#include "config/reader.hpp"
+#include "config/scalars.hpp"
+#include "top/fetch.hpp"
+#include "top/tables.hpp"
+#include "top/terminal.hpp"
+
+namespace margay::top {
+namespace {
+
+using namespace std::chrono_literals;
+
+Url url_of(const std::string& target) {
+  std::error_code unreadable;
+  if (!std::filesystem::exists(target, unreadable)) {
+    if (target.find("://") != std::string::npos) return Url{target};
+    if (target.find(':') != std::string::npos) return Url{"http://" + target};
+    throw UsageError{"{} is no file, ADDRESS:PORT or URL; try 127.0.0.1:9464", config::shown(target)};
+  }
+  std::optional<config::SocketAddress> address = config::read_file(target).metrics;
+  if (!address) {
+    throw UsageError{"{} has no `metrics`; add `metrics: 127.0.0.1:9464` and restart margay-nf",
+                     config::shown(target)};
+  }
+  if (address->address == INADDR_ANY) address->address = INADDR_LOOPBACK;
+  return Url{"http://" + config::to_string(*address)};
+}
+
+Duration interval_of(const std::string& text) {
+  const auto interval = config::parse_duration(text);
+  if (interval && *interval >= 10ms && *interval <= 1h) return *interval;
+  throw UsageError{"--interval: expected a time from 10ms to 1h, such as 2s, found {}", config::shown(text)};
+}
+
+void print_snapshot(const Url& url, Duration interval) {
+  Watch watch;
+  for (const Duration pause : {Duration::zero(), interval}) {
+    if (wait_for_stop_signal(pause)) return;
+    const auto page = fetch(url, [] { return !wait_for_stop_signal(0s); });
+    if (!page) return;
+    watch.take(*page);
+  }
+  const std::string text = plain_text(heading(url.authority, watch), tables(watch));
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+    throw Error{"cannot write the snapshot: {}", errno_text()};
+  }
+}
+
+class LiveView {
+ public:
+  explicit LiveView(const Url& url) : url_{url} {}
+
+  void run(Duration interval) {
+    for (draw(); attend();) {
+      const Time next = Clock::now() + interval;
+      try {
+        if (const auto page = fetch(url_, [this] { return attend(); })) watch_.take(*page);
+      } catch (const Error& error) {
+        watch_.miss(error.what());
+      }
+      tables_ = tables(watch_);
+      draw();
+      while (attend(std::min<Duration>(next - Clock::now(), kTick)) && Clock::now() < next) {
+      }
+    }
+  }
+
+ private:
+  /// Sees to signals and keys. False once the user has asked to leave.
+  bool attend(Duration pause = {}) {
+    leaving_ = leaving_ || wait_for_stop_signal(std::max(pause, Duration::zero()));
+    bool changed = false;
+    while (const std::optional<Input> input = terminal_.input()) {
+      leaving_ = leaving_ || input->quit;
+      scroll_ += input->scroll;
+      changed = true;
+    }
+    if (changed) draw();
+    return !leaving_;
+  }
+
+  void draw() {
+    terminal_.show(lay_out(heading(url_.authority, watch_), tables_, terminal_.screen(), scroll_));
+  }
+
+  const Url& url_;
+  Watch watch_;
+  std::vector<Table> tables_;
+  Terminal terminal_;
+  long scroll_ = 0;
+  bool leaving_ = false;
+};
+
+}  // namespace
+
+void run(const Options& options) {
+  const Duration interval = interval_of(options.interval);
+  const Url url = url_of(options.target);
+  hold_stop_signals();
+  if (isatty(STDOUT_FILENO) != 0) {
+    LiveView{url}.run(interval);
+  } else {
+    print_snapshot(url, interval);
+  }
+}
+
+}  // namespace margay::top

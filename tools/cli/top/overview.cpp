@@ -1,0 +1,143 @@
+#include "top/overview.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/errors.hpp"
+#include "top/samples.hpp"
+
+namespace margay::top {
+namespace {
+
+constexpr std::size_t kLongestHistory = 240;
+
+bool only_grows(std::string_view name) {
+  return name.ends_with("_total") || name.ends_with("_bucket") || name.ends_with("_count") ||
+         name.ends_with("_sum") || name == "margay_uptime_seconds";
+}
+
+/// Sorts samples into an overview, keeping the page's order, which is the config's.
+class Sorter {
+ public:
+  void add(const Sample& sample, Counter counter) {
+    const std::string_view name = sample.name.substr(sizeof "margay");
+    if (const std::string service = sample.label("service"); !service.empty()) {
+      add_to(named(overview.services, services_, service), name, sample, counter);
+    } else if (const std::string queue = sample.label("queue"); !queue.empty()) {
+      Lcore& lcore = named(overview.lcores, lcores_, queue);
+      if (name == "group_requests_total") lcore.requests = counter;
+      if (name == "lcore_seconds_total") lcore.running = counter;
+      if (name == "lcore_busy_seconds_total") lcore.busy = counter;
+    }
+    if (name == "link_up")
+      overview.links.push_back({sample.label("host"), sample.label("link"), sample.value > 0});
+    if (name == "build_info") overview.version = sample.label("version");
+    if (name == "ready") overview.ready = sample.value > 0;
+    if (name == "port_missed_total") overview.lost_frames["missed"] = counter;
+    if (name == "port_no_mbuf_total") overview.lost_frames["no_mbuf"] = counter;
+    if (name == "frames_total") {
+      const std::string kind = sample.label("kind");
+      if (kind != "arp" && kind != "ping") overview.lost_frames[kind] = counter;
+    }
+  }
+
+  Overview overview;
+
+ private:
+  using Index = std::unordered_map<std::string, std::size_t>;
+
+  template <class Item>
+  static Item& named(std::vector<Item>& items, Index& index, const std::string& name) {
+    const auto [place, fresh] = index.try_emplace(name, items.size());
+    if (fresh) items.emplace_back().name = name;
+    return items[place->second];
+  }
+
+  static void add_to(Service& service, std::string_view name, const Sample& sample, Counter counter) {
+    if (name == "requests_total") service.requests = counter;
+    if (name == "replies_total") service.replies = counter;
+    if (name == "one_way_total") service.one_way = counter;
+    if (name == "dropped_total") service.dropped[sample.label("reason")] = counter;
+    if (name == "batch_requests_count") service.batches = counter;
+    if (name == "batch_requests_sum") service.batched = counter;
+    if (name == "queued_requests") service.queued = sample.value;
+    if (name == "workers") service.workers = sample.value;
+    if (name == "workers_up") service.workers_up = sample.value;
+    if (name == "workers_busy") service.workers_busy = sample.value;
+    if (const double bound = number_in(sample.label("le")); bound >= 0) {
+      if (name == "queued_seconds_bucket") service.time_queued.at_most[bound] = counter.rate;
+      if (name == "at_host_seconds_bucket") service.time_at_host.at_most[bound] = counter.rate;
+    }
+  }
+
+  Index services_;
+  Index lcores_;
+};
+
+void extend(Trends& trends, double requests, double p99_queued, double p99_at_host) {
+  for (const auto& [history, value] : {std::pair{&trends.requests, requests},
+                                       {&trends.p99_queued, p99_queued},
+                                       {&trends.p99_at_host, p99_at_host}}) {
+    history->push_back(value);
+    if (history->size() > kLongestHistory) history->pop_front();
+  }
+}
+
+}  // namespace
+
+double Distribution::quantile(double share) const {
+  const double rank = at_most.empty() ? 0 : share * at_most.rbegin()->second;
+  if (rank <= 0) return std::nan("");
+  double floor = 0;
+  double below = 0;
+  for (const auto& [bound, count] : at_most) {
+    if (std::isinf(bound)) break;
+    if (count >= rank) return floor + (bound - floor) * (rank - below) / (count - below);
+    floor = bound;
+    below = count;
+  }
+  return floor;
+}
+
+void Watch::take(std::string_view page) {
+  const std::vector<Sample> samples = parse_samples(page);
+  const auto uptime = std::ranges::find(samples, "margay_uptime_seconds", &Sample::name);
+  if (uptime == samples.end()) throw Error{"the page there is not margay-nf's /metrics"};
+  const auto before = [&](const Sample& sample) {
+    const auto found = counters_.find(std::string{sample.series});
+    return found == counters_.end() ? 0 : found->second;
+  };
+  if (std::ranges::any_of(samples, [&](const Sample& sample) { return sample.value < before(sample); })) {
+    counters_.clear();
+    ++restarts_;
+  }
+  // The server's own clock, so that a slow scrape does not bend the rates.
+  const double interval = uptime->value - before(*uptime);
+  trouble_.clear();
+  if (interval <= 0 && overview_) return;
+
+  Sorter sorter;
+  decltype(counters_) counters;
+  for (const Sample& sample : samples) {
+    sorter.add(sample, {sample.value, interval > 0 ? (sample.value - before(sample)) / interval : 0});
+    if (only_grows(sample.name)) counters.emplace(sample.series, sample.value);
+  }
+  counters_ = std::move(counters);
+  overview_ = std::move(sorter.overview);
+  overview_->uptime = uptime->value;
+
+  std::map<std::string, Trends> trends;
+  for (const Service& service : overview_->services) {
+    extend(trends[service.name] = std::move(trends_[service.name]), service.requests.rate,
+           service.time_queued.quantile(0.99), service.time_at_host.quantile(0.99));
+  }
+  trends_ = std::move(trends);
+}
+
+void Watch::miss(std::string cause) {
+  trouble_ = std::move(cause);
+  const double none = std::nan("");
+  for (auto& [name, trends] : trends_) extend(trends, none, none, none);
+}
+
+}  // namespace margay::top

@@ -1,0 +1,180 @@
+#include "top/tables.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace margay::top {
+namespace {
+
+using enum Shape;
+using enum Tone;
+
+/// Three digits and a unit, where each unit is a thousand times the last.
+std::string scaled(double value, std::initializer_list<const char*> units) {
+  const auto* unit = units.begin();
+  for (; value >= 999.5 && unit + 1 != units.end(); ++unit) value /= 1000;
+  return fmt::format("{:.3g}{}", value < 1 ? std::round(value * 100) / 100 : value, *unit);
+}
+
+Cell amount(double value, Tone tone = kPlain) {
+  if (!std::isfinite(value)) return {"-", kFaint};
+  return {scaled(value, {"", "k", "M", "G", "T", "P"}), value > 0 ? tone : kFaint};
+}
+
+Cell whole(double value, Tone tone = kPlain) {
+  return {fmt::format("{:.15g}", value), value > 0 ? tone : kFaint};
+}
+
+Cell time(double seconds) {
+  return std::isnan(seconds) ? Cell{"-", kFaint} : Cell{scaled(seconds * 1e6, {"us", "ms", "s"})};
+}
+
+Cell graph(const History& history, Tone tone) { return {"", tone, {history.begin(), history.end()}}; }
+
+std::string age(double seconds) {
+  const auto total = static_cast<long>(std::min(seconds, 1e15));
+  if (total >= 86400) return fmt::format("{}d {}h", total / 86400, total / 3600 % 24);
+  if (total >= 3600) return fmt::format("{}h {}m", total / 3600, total / 60 % 60);
+  return fmt::format("{}m {:02}s", total / 60, total % 60);
+}
+
+Table traffic(const Watch& watch) {
+  Table table{{{"SERVICE", kName},
+               {"REQ/S"},
+               {"DONE/S"},
+               {"DROP/S"},
+               {"QUEUE"},
+               {"BATCH"},
+               {"WORKERS"},
+               {"BUSY"},
+               {"REQ/S TREND", kSparkline}},
+              {}};
+  for (const Service& service : watch.overview()->services) {
+    double dropped = 0;
+    for (const auto& [reason, counter] : service.dropped) dropped += counter.rate;
+    const Tone health = service.workers_up == 0                ? kBad
+                        : service.workers_up < service.workers ? kWarning
+                                                               : kGood;
+    table.rows.push_back({{service.name, kStrong},
+                          amount(service.requests.rate),
+                          amount(service.replies.rate + service.one_way.rate),
+                          amount(dropped, kBad),
+                          amount(service.queued, kWarning),
+                          amount(service.batched.rate / service.batches.rate),
+                          {fmt::format("{:g}/{:g}", service.workers_up, service.workers), health},
+                          whole(service.workers_busy),
+                          graph(watch.trends(service).requests, kGood)});
+  }
+  return table;
+}
+
+Table latency(const Watch& watch) {
+  Table table{{{"LATENCY", kName},
+               {"QUEUE P50"},
+               {"   P99"},
+               {"HOST P50"},
+               {"   P99"},
+               {" P99.9"},
+               {"QUEUE P99", kSparkline},
+               {"HOST P99", kSparkline}},
+              {}};
+  for (const Service& service : watch.overview()->services) {
+    const Trends& trends = watch.trends(service);
+    table.rows.push_back({{service.name, kStrong},
+                          time(service.time_queued.quantile(0.5)),
+                          time(service.time_queued.quantile(0.99)),
+                          time(service.time_at_host.quantile(0.5)),
+                          time(service.time_at_host.quantile(0.99)),
+                          time(service.time_at_host.quantile(0.999)),
+                          graph(trends.p99_queued, kWarning),
+                          graph(trends.p99_at_host, kGraph)});
+  }
+  return table;
+}
+
+Table drops(const Overview& overview) {
+  struct Entry {
+    std::string who, reason;
+    Counter counter;
+  };
+  std::vector<Entry> entries;
+  const auto add = [&](const std::string& who, const std::map<std::string, Counter>& by_reason) {
+    for (const auto& [reason, counter] : by_reason) {
+      if (counter.total > 0) entries.push_back({who, reason, counter});
+    }
+  };
+  for (const Service& service : overview.services) add(service.name, service.dropped);
+  add("(frames)", overview.lost_frames);
+  std::ranges::stable_sort(entries, std::greater{}, [](const Entry& entry) { return entry.counter.rate; });
+
+  Table table{{{"DROPS", kName}, {"REASON", kWord}, {"DROP/S"}, {"TOTAL"}}, {}};
+  for (const auto& [who, reason, counter] : entries) {
+    table.rows.push_back({{who, kStrong},
+                          {reason, counter.rate > 0 ? kBad : kPlain},
+                          amount(counter.rate, kBad),
+                          whole(counter.total)});
+  }
+  if (entries.empty()) table.rows.push_back({{"none", kFaint}, {}, {}, {}});
+  return table;
+}
+
+Table links(std::vector<Link> links) {
+  std::ranges::stable_sort(links, {}, &Link::up);
+  Table table{{{"HOST", kName}, {"STATE", kWord}, {"LINK", kWord}}, {}};
+  for (const Link& link : links) {
+    table.rows.push_back(
+        {{link.host, kStrong}, link.up ? Cell{"up", kGood} : Cell{"down", kBad}, {link.kind}});
+  }
+  return table;
+}
+
+Table lcores(const Overview& overview) {
+  Table table{{{"LCORE", kName}, {"REQ/S"}, {"BUSY"}, {"", kBar}}, {}};
+  for (const Lcore& lcore : overview.lcores) {
+    const double share = std::min(lcore.busy.rate / lcore.running.rate, 1.0);
+    const Tone tone = share < 0.7 ? kGood : share < 0.9 ? kWarning : kBad;
+    table.rows.push_back({{"queue " + lcore.name, kStrong},
+                          amount(lcore.requests.rate),
+                          std::isnan(share) ? Cell{"stuck", kBad} : Cell{fmt::format("{:.0f}%", share * 100)},
+                          {"", tone, {share}}});
+  }
+  return table;
+}
+
+}  // namespace
+
+std::vector<Line> heading(const std::string& address, const Watch& watch) {
+  const std::optional<Overview>& overview = watch.overview();
+  Line line{{" margay ", kStrong}, {address + "  "}};
+  if (!watch.trouble().empty()) {
+    line.push_back({"no contact", kBad});
+    return {line, {{" " + watch.trouble(), kWarning}}};
+  }
+  if (!overview) {
+    line.push_back({"connecting", kFaint});
+    return {line};
+  }
+  line.push_back(overview->ready ? Span{"ready", kGood} : Span{"not ready", kBad});
+  line.push_back({"  up " + age(overview->uptime)});
+  if (watch.restarts() > 0) line.push_back({fmt::format("  restarted {}x", watch.restarts()), kWarning});
+  line.push_back({"  version " + overview->version, kFaint});
+  return {line};
+}
+
+std::vector<Table> tables(const Watch& watch) {
+  const std::optional<Overview>& overview = watch.overview();
+  if (!overview) return {};
+  std::vector<Table> all{traffic(watch), latency(watch), drops(*overview), links(overview->links),
+                         lcores(*overview)};
+  if (watch.trouble().empty()) return all;
+  for (Table& table : all) {
+    for (auto& row : table.rows) {
+      for (Cell& stale : row) stale.tone = kFaint;
+    }
+  }
+  return all;
+}
+
+}  // namespace margay::top
