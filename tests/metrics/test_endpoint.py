@@ -7,10 +7,10 @@ import socket
 from pathlib import Path
 
 import pytest
-from scraping import ADDRESS, ECHO, PORT, ROOT, eventually, get, page, scrape
 
 from rig import config, programs
 from rig.client import Message, reply
+from scraping import ADDRESS, ECHO, PORT, ROOT, eventually, get, page, scrape
 
 
 def health_becomes(status, text):
@@ -22,7 +22,9 @@ def test_health_follows_the_workers_and_the_drain(site):
     other = config.service("other", 7001, "margay")
     rings = [{"service": "echo", "host": "gpu0", "count": 3}, {"service": "other", "host": "gpu1"}]
     hosts = [config.host("unused"), config.host("gpu0"), config.host("gpu1")]
-    site.configure(ECHO, other, metrics=ADDRESS, hosts=hosts, groups=[{"lcore": 0, "queue": 0, "rings": rings}])
+    site.configure(
+        ECHO, other, metrics=ADDRESS, hosts=hosts, groups=[{"lcore": 0, "queue": 0, "rings": rings}]
+    )
     site.start_nf()
     health_becomes(503, "no worker is up for echo, other")
     site.start_host("gpu1")

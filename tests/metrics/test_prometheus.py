@@ -8,12 +8,12 @@ from urllib.parse import urlencode
 
 import pytest
 import yaml
-from scraping import ADDRESS, ECHO, ROOT, eventually, get, overflow, page
 
 from rig import config
 from rig.client import Kind, Message, Status
 from rig.errors import require_tool
 from rig.process import Process, run
+from scraping import ADDRESS, ECHO, ROOT, eventually, get, overflow, page
 
 ALERTS = ROOT / "config/alerts.yaml"
 DASHBOARD = json.loads((ROOT / "config/grafana-dashboard.json").read_text())
@@ -32,7 +32,9 @@ def start_prometheus(site):
     settings = site.folder / "prometheus.yaml"
     settings.write_text(json.dumps({"rule_files": [str(ALERTS)], "scrape_configs": [job]}))
     flags = f"--config.file={settings}", f"--storage.tsdb.path={site.folder}/tsdb"
-    site.adopt(Process(["prometheus", *flags, "--web.listen-address=127.0.0.1:9090"])).wait_for("Server is ready")
+    site.adopt(Process(["prometheus", *flags, "--web.listen-address=127.0.0.1:9090"])).wait_for(
+        "Server is ready"
+    )
 
 
 def query(expression):

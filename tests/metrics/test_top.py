@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from scraping import ADDRESS, ECHO, PORT, eventually, overflow, scrape
 
-from rig import config, programs
+from rig import programs
 from rig.errors import require_tool
 from rig.process import PATIENCE_S, Process, run
+from scraping import ADDRESS, ECHO, PORT, eventually, overflow, scrape
 
 
 def command(*arguments):
@@ -35,7 +35,10 @@ def steady_page(step, names=("echo",)):
     lines = [f"uptime_seconds {100 + 2 * step}", "ready 1", 'build_info{version="9.9"} 1']
     lines += ['link_up{host="a",link="shm"} 1', 'link_up{host="b",link="verbs"} 0']
     lines += ["port_missed_total 7", f'group_requests_total{{queue="3"}} {25000 * step}']
-    lines += [f'lcore_seconds_total{{queue="3"}} {2 * step}', f'lcore_busy_seconds_total{{queue="3"}} {step / 2}']
+    lines += [
+        f'lcore_seconds_total{{queue="3"}} {2 * step}',
+        f'lcore_busy_seconds_total{{queue="3"}} {step / 2}',
+    ]
     for name in names:
         growing = {"requests_total": 25000, "replies_total": 24000, "one_way_total": 600}
         growing |= {"batch_requests_sum": 900, "batch_requests_count": 200}
@@ -44,7 +47,7 @@ def steady_page(step, names=("echo",)):
         lines += [f'{metric}{{service="{name}"}} {value}' for metric, value in values.items()]
         lines += [f'dropped_total{{service="{name}",reason="busy"}} {400 * step}']
         lines += [f'dropped_total{{service="{name}",reason="tx_full"}} 0']
-        for bound, each, past in ("1e-05", 0, 0), ("2e-05", 800, 0), ("0.004", 995, 0), ("+Inf", 1000, 10**6):
+        for bound, each, past in ("1e-05", 0, 0), ("2e-05", 625, 0), ("0.004", 995, 0), ("+Inf", 1000, 10**6):
             lines += [f'at_host_seconds_bucket{{service="{name}",le="{bound}"}} {past + each * step}']
     return "".join(f"margay_{line}\n" for line in lines).encode("latin-1")
 
@@ -112,7 +115,7 @@ def test_a_snapshot_has_the_figures_of_one_interval(site, target):
         "SERVICE REQ/S DONE/S DROP/S QUEUE BATCH WORKERS BUSY",
         "echo 12.5k 12.3k 200 17 4.5 3/4 2",
         "LATENCY QUEUE P50 P99 HOST P50 P99 P99.9",
-        "echo - - 16.2us 3.9ms 4ms",
+        "echo - - 18us 3.95ms 4ms",
         "DROPS REASON DROP/S TOTAL",
         "echo busy 200 400",
         "(frames) missed 0 7",
@@ -175,7 +178,7 @@ def test_it_follows_margay_through_load_loss_and_a_restart(site):
         client.check_echo(300)
         return window.tmux("capture-pane", "-p")
 
-    eventually(under_load, lambda text: re.search(r"echo( +[\d.]+[um]?s){5} .*█", text))
+    eventually(under_load, lambda text: re.search(r"echo( +[\d.]+[um]?s){5} .*▇", text))
     assert scrape().total("replies_total") > 300
     site.finish()
     window.shows("no contact", "^echo busy 0 5$")
@@ -188,7 +191,7 @@ def test_many_services_scroll_and_any_size_is_drawn(site):
     names = [f"service-{number}" for number in range(60)]
     site.hold(serving(lambda step: steady_page(step, names)))
     window = Window(site, width=100, height=24)
-    whole = "^service-0 12.5k 12.3k 200 17 4.5 3/4 2 .*█$", r"^1-\d of 60$", "^b down", "^queue 3 12.5k 25% ━"
+    whole = "^service-0 12.5k 12.3k 200 17 4.5 3/4 2 .*▇$", r"^1-\d of 60$", "^b down", "^queue 3 12.5k 25% ━"
     window.shows(*whole)
     window.tmux("send-keys", "End")
     window.shows("^service-59 12.5k", "-60 of 60$", "^b down")

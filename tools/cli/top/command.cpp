@@ -77,18 +77,18 @@ class LiveView {
   /// Sees to signals and keys. False once the user has asked to leave.
   bool attend(Duration pause = {}) {
     leaving_ = leaving_ || wait_for_stop_signal(std::max(pause, Duration::zero()));
-    bool changed = false;
     while (const std::optional<Input> input = terminal_.input()) {
       leaving_ = leaving_ || input->quit;
       scroll_ += input->scroll;
-      changed = true;
+      draw();
     }
-    if (changed) draw();
     return !leaving_;
   }
 
   void draw() {
-    terminal_.show(lay_out(heading(url_.authority, watch_), tables_, terminal_.screen(), scroll_));
+    std::vector<Line> top = heading(url_.authority, watch_);
+    top.front().push_back({"  q quits", Tone::kFaint});
+    terminal_.show(lay_out(top, tables_, terminal_.screen(), scroll_));
   }
 
   const Url& url_;

@@ -16,9 +16,10 @@ constexpr std::size_t kNarrowestGraph = 6;
 constexpr std::size_t kWidestBar = 40;
 constexpr std::size_t kUnlimited = 1U << 16U;
 
-using Ramp = std::array<const char*, 8>;
-constexpr Ramp kBlocks{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-constexpr Ramp kAsciiBlocks{"_", ".", ",", "-", "=", "+", "*", "#"};
+using Ramp = std::array<const char*, 7>;
+/// No full block, which would run into the row above.
+constexpr Ramp kBlocks{"▁", "▂", "▃", "▄", "▅", "▆", "▇"};
+constexpr Ramp kAsciiBlocks{"_", ".", ",", "-", "=", "+", "#"};
 
 bool is_graph(const Column& column) {
   return column.shape == Shape::kSparkline || column.shape == Shape::kBar;

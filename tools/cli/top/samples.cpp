@@ -64,7 +64,8 @@ std::string Sample::label(std::string_view wanted) const {
 std::vector<Sample> parse_samples(std::string_view page) {
   std::vector<Sample> samples;
   do {
-    const std::string_view line = take_until(page, "\n");
+    const std::string_view line = page.substr(0, page.find('\n'));
+    page.remove_prefix(line.size());
     if (!line.starts_with("margay_")) continue;
     std::optional<Sample> sample = parse_line(line);
     if (!sample) throw Error{"cannot read the metric {}", config::shown(line)};

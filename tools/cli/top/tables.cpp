@@ -28,7 +28,8 @@ Cell whole(double value, Tone tone = kPlain) {
 }
 
 Cell time(double seconds) {
-  return std::isnan(seconds) ? Cell{"-", kFaint} : Cell{scaled(seconds * 1e6, {"us", "ms", "s"})};
+  if (std::isnan(seconds)) return {"-", kFaint};
+  return seconds < 1e-6 ? Cell{"<1us"} : Cell{scaled(seconds * 1e6, {"us", "ms", "s"})};
 }
 
 Cell graph(const History& history, Tone tone) { return {"", tone, {history.begin(), history.end()}}; }
