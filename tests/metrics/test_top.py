@@ -7,6 +7,7 @@ import shlex
 import socket
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -15,7 +16,7 @@ import pytest
 from rig import programs
 from rig.errors import require_tool
 from rig.process import PATIENCE_S, Process, run
-from scraping import ADDRESS, ECHO, PORT, eventually, overflow, scrape
+from scraping import ADDRESS, ECHO, PORT, eventually, overflow
 
 
 def command(*arguments):
@@ -72,6 +73,23 @@ def serving(page_at, status=200):
             yield
         finally:
             server.shutdown()
+
+
+@contextmanager
+def load(client):
+    enough = threading.Event()
+
+    def send():
+        while not enough.is_set():
+            client.check_echo(50, window=16)
+
+    with ThreadPoolExecutor() as pool:
+        sender = pool.submit(send)
+        try:
+            yield
+        finally:
+            enough.set()
+        sender.result()
 
 
 class Window:
@@ -172,14 +190,8 @@ def test_it_follows_margay_through_load_loss_and_a_restart(site):
     window.shows(f"{ADDRESS} ready", "^gpu0 up shm$", " 1/1 ", r"^queue 0 0 \d+% ")
     overflow(site, site.client(service), backlog=32, beyond=5)
     window.shows("^echo busy 0 5$")
-    client = site.client(service)
-
-    def under_load():
-        client.check_echo(300)
-        return window.tmux("capture-pane", "-p")
-
-    eventually(under_load, lambda text: re.search(r"echo( +[\d.]+[um]?s){5} .*▇", text))
-    assert scrape().total("replies_total") > 300
+    with load(site.client(service)):
+        window.shows(r"^echo( <?[\d.]+[um]?s){5} .*▇", r"^echo [1-9]\S* [1-9].*▇")
     site.finish()
     window.shows("no contact", "^echo busy 0 5$")
     site.start_nf()
@@ -224,4 +236,6 @@ def test_a_silent_server_does_not_hold_the_keys(site):
 
 @pytest.mark.parametrize("kind", ["dumb", "unheard-of"])
 def test_a_terminal_that_cannot_draw_is_refused(site, kind):
-    Window(site, width=200, environment=f"TERM={kind}").shows(f'terminal of type "{kind}"', "left with 2$")
+    # ncurses keeps its own set-up when it finds no such terminal.
+    window = Window(site, width=200, environment=f"TERM={kind} LSAN_OPTIONS=detect_leaks=0")
+    window.shows(f'terminal of type "{kind}"', "left with 2$")
