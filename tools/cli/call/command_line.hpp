@@ -2,11 +2,33 @@
 
 #include <CLI/CLI.hpp>
 
+#include "call/command.hpp"
+#include "client/command_line.hpp"
+
 namespace margay::call {
 
 class CommandLine {
  public:
-  CommandLine(CLI::App& /*app*/, int& /*status*/) {}
+  CommandLine(CLI::App& app, int& /*status*/) {
+    CLI::App& command = *app.add_subcommand("call", "Send one request and print the reply");
+    command.footer(
+        "With no body and no --file it sends standard input, or an empty body if that is a terminal.\n"
+        "It exits 1 if the request fails or gets no reply.");
+    client::add_target_options(command, options_.target);
+    CLI::Option* body = command.add_option("body", options_.body, "The body, as text")->type_name("");
+    command.add_option("--file", options_.file, "Read the body from here; - is standard input")
+        ->type_name("FILE")
+        ->excludes(body);
+    command.add_option("--timeout", options_.timeout, "How long to wait for the reply")
+        ->type_name("TIME")
+        ->capture_default_str();
+    command.add_flag("--hex", options_.hex,
+                     "Print a hex dump, as a terminal gets for a reply that is not text");
+    command.callback([this] { run(options_); });
+  }
+
+ private:
+  Options options_;
 };
 
 }  // namespace margay::call

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "client/target.hpp"
+
+namespace margay::call {
+
+struct Options {
+  client::TargetOptions target;
+  std::optional<std::string> body;
+  std::optional<std::string> file;
+  std::string timeout = "6s";  ///< Past a service's default, so that its own `timed_out` arrives.
+  bool hex = false;
+};
+
+/// Throws unless the request succeeds.
+void run(const Options& options);
+
+}  // namespace margay::call

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "client/target.hpp"
+
+namespace margay::client {
+
+inline void add_target_options(CLI::App& command, TargetOptions& options) {
+  command.add_option("target", options.target, "ADDRESS:PORT, or with --config the name of a service")
+      ->type_name("")
+      ->required();
+  CLI::Option* config =
+      command.add_option("--config", options.config_file, "Take the address and framing from this YAML file")
+          ->type_name("FILE");
+  command.add_option("--framing", options.framing, "raw, sockperf or margay")
+      ->type_name("NAME")
+      ->excludes(config);
+  command.add_option("--header-bytes", options.header_bytes, "The sockperf header's size; by default 14")
+      ->type_name("N")
+      ->check(CLI::IsMember({"14", "16"}))
+      ->excludes(config);
+  command.add_flag("--one-way", options.one_way, "Ask for no reply, and wait for none");
+}
+
+}  // namespace margay::client

@@ -1,0 +1,57 @@
+#include "client/io.hpp"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "config/scalars.hpp"
+
+namespace margay::client {
+
+FileDescriptor connect_to(const config::SocketAddress& address) {
+  const std::string action = "send to " + config::to_string(address);
+  FileDescriptor socket{checked(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "open a socket")};
+  sockaddr_in peer{};
+  peer.sin_family = AF_INET;
+  peer.sin_port = htons(address.port);
+  peer.sin_addr.s_addr = htonl(address.address);
+  checked(connect(socket.get(), reinterpret_cast<const sockaddr*>(&peer), sizeof peer), action);
+  return socket;
+}
+
+bool wait_until_readable(const FileDescriptor& descriptor, Duration limit) {
+  limit = std::max(limit, Duration::zero());
+  const timespec timeout{.tv_sec = limit / std::chrono::seconds{1},
+                         .tv_nsec = (limit % std::chrono::seconds{1}).count()};
+  pollfd watch{.fd = descriptor.get(), .events = POLLIN, .revents = 0};
+  return ppoll(&watch, 1, &timeout, nullptr) > 0;
+}
+
+std::string read_input(const std::string& file, std::size_t most) {
+  const auto unreadable = [&] {
+    const std::string cause = errno_text();
+    return UsageError{"cannot read {}: {}", file == "-" ? "standard input" : in_quotes(file), cause};
+  };
+  const FileDescriptor input{file == "-" ? dup(STDIN_FILENO) : open(file.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!input) throw unreadable();
+  std::string bytes;
+  std::array<char, 16384> piece{};
+  while (bytes.size() <= most) {
+    const ssize_t size = read(input.get(), piece.data(), piece.size());
+    if (size < 0) throw unreadable();
+    if (size == 0) break;
+    bytes.append(piece.data(), static_cast<std::size_t>(size));
+  }
+  return bytes;
+}
+
+void flush_output() { checked(std::fflush(stdout), "write to standard output"); }
+
+}  // namespace margay::client

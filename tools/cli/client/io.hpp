@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "base/clock.hpp"
+#include "base/handles.hpp"
+#include "config/config.hpp"
+
+namespace margay::client {
+
+/// A UDP socket with a source port of its own, which hears only from `address`.
+[[nodiscard]] FileDescriptor connect_to(const config::SocketAddress& address);
+
+/// False if `limit` passed first.
+bool wait_until_readable(const FileDescriptor& descriptor, Duration limit);
+
+/// A file, or standard input for `-`. It stops soon after `most` bytes, so an endless one can be refused.
+[[nodiscard]] std::string read_input(const std::string& file, std::size_t most);
+
+/// Throws if what was printed did not all arrive.
+void flush_output();
+
+}  // namespace margay::client

@@ -1,0 +1,135 @@
+#include "load/text.hpp"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "client/io.hpp"
+#include "client/wire.hpp"
+#include "config/scalars.hpp"
+
+namespace margay::load {
+namespace {
+
+void print_columns(const auto&... cells) {
+  fmt::print("{:>9} {:>9} {:>10} {:>10} {:>9} {:>9} {:>9} {:>9} {:>9}\n", cells...);
+}
+
+std::string rate_text(double rate) {
+  return rate < 100 ? fmt::format("{:.3g}", rate) : fmt::format("{:.0f}", rate);
+}
+
+std::string body_sizes(const Bodies& bodies) {
+  std::size_t least = bodies.request(0).size();
+  std::size_t most = least;
+  for (std::size_t i = 0; i < bodies.count(); ++i) {
+    least = std::min(least, bodies.request(i).size());
+    most = std::max(most, bodies.request(i).size());
+  }
+  return least == most ? fmt::format("{}-byte bodies", most)
+                       : fmt::format("bodies of {} to {} bytes", least, most);
+}
+
+/// Three figures and a unit: `87.2 us`, `1.50 ms`.
+std::string time_text(Duration time) {
+  const double microseconds = seconds(time) * 1e6;
+  const auto figures = [](double value, const char* unit) {
+    return fmt::format("{:.{}f} {}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0, unit);
+  };
+  if (microseconds < 999.5) return figures(microseconds, "us");
+  return microseconds < 999'500 ? figures(microseconds / 1e3, "ms") : figures(microseconds / 1e6, "s");
+}
+
+}  // namespace
+
+std::string describe(const Plan& plan, const Bodies& bodies) {
+  return fmt::format("{} framing, {}, {} arrivals, {} flow{}", client::name_of(plan.target.framing),
+                     body_sizes(bodies), plan.poisson ? "Poisson" : "fixed", plan.flows,
+                     plan.flows == 1 ? "" : "s");
+}
+
+void print_heading(const Plan& plan, const Bodies& bodies) {
+  fmt::print("{}: {}\n", config::to_string(plan.target.address), describe(plan, bodies));
+  print_columns("rate", "replies/s", "sent", "ok", "median", "p90", "p99", "p99.9", "max");
+  client::flush_output();
+}
+
+void print_row(const Plan& plan, const Result& result) {
+  const Histogram& latency = result.latency;
+  const auto cell = [&](Duration time) { return latency.count() > 0 ? time_text(time) : "-"; };
+  print_columns(rate_text(result.rate), rate_text(result.reply_rate()), result.sent, result.ok,
+                cell(latency.percentile(50)), cell(latency.percentile(90)), cell(latency.percentile(99)),
+                cell(latency.percentile(99.9)), cell(latency.max()));
+
+  std::vector<std::string> others;
+  const auto mention = [&](std::uint64_t count, const std::string& what) {
+    if (count > 0) others.push_back(fmt::format("{} {}", count, what));
+  };
+  for (const auto& [status, count] : result.failures) mention(count, client::name_of(status));
+  mention(result.lost, "lost");
+  mention(result.late, "late");
+  mention(result.wrong, "wrong");
+  mention(result.one_way, "one-way");
+  mention(result.pending, "pending");
+  mention(result.duplicates, "duplicate");
+  mention(result.strays, "stray");
+  if (result.interrupted) others.emplace_back("interrupted");
+  if (!others.empty()) fmt::print("{:11}{}\n", "", listed(others));
+  if (plan.target.framing == config::Framing::kRaw && result.lost > 0 && latency.count() > 0) {
+    fmt::print("{:11}raw replies have no id, so after a loss they may be timed against earlier requests\n",
+               "");
+  }
+  client::flush_output();
+}
+
+void warn_of_generator(const Plan& plan, const Result& result) {
+  const auto warn = [&](const std::string& text) {
+    fmt::print(stderr, "warning: at {} a second, {}\n", rate_text(result.rate), text);
+  };
+  if (result.socket_error != 0) {
+    const std::string peer = config::to_string(plan.target.address);
+    warn(result.socket_error == ECONNREFUSED
+             ? "requests were refused: nothing listened on " + peer
+             : fmt::format("{} could not be reached: {}", peer, errno_text(result.socket_error)));
+  }
+  const Duration lag = result.send_lag.percentile(99);
+  if (!result.kept_rate()) {
+    warn(fmt::format("this generator could not keep the rate: it sent {} a second and left {} unsent",
+                     rate_text(result.sent_rate()), result.unsent));
+  } else if (result.latency.count() > 0 && lag > result.latency.percentile(99) / 2) {
+    warn(
+        fmt::format("this generator sent 1% of requests {} or more late, which is much of the tail; "
+                    "give it a core of its own, or raise --spin",
+                    time_text(lag)));
+  }
+  if (result.socket_drops > 0) {
+    warn(
+        fmt::format("this generator's own sockets dropped {} replies, which count as lost; "
+                    "raise --flows, or --receive-buffer and net.core.rmem_max",
+                    result.socket_drops));
+  }
+}
+
+ProgressBar::ProgressBar(const Plan& plan, std::size_t step)
+    : plan_{plan}, step_{step}, on_terminal_{isatty(STDERR_FILENO) != 0} {}
+
+ProgressBar::~ProgressBar() {
+  if (on_terminal_) static_cast<void>(std::fputs("\r\033[K", stderr));
+}
+
+void ProgressBar::show(const Result& result) const {
+  if (!on_terminal_) return;
+  const std::uint64_t percent = result.sent * 100 / plan_.requests(result.rate);
+  const std::string step = plan_.rates.size() > 1 ? fmt::format("{}/{} ", step_ + 1, plan_.rates.size()) : "";
+  const std::string state = result.interrupted
+                                ? fmt::format("waiting for {}; Ctrl-C stops", result.pending)
+                                : fmt::format("{} ok, {} not", result.ok,
+                                              result.sent - result.ok - result.pending - result.one_way);
+  // Wrapping is off for the line, so that a narrow terminal cuts it.
+  fmt::print(stderr, "\r\033[?7l{}[{:.<25}] {:3}%  {}\033[K\033[?7h", step, std::string(percent / 4, '#'),
+             percent, state);
+}
+
+}  // namespace margay::load
