@@ -131,12 +131,12 @@ std::string chart(std::vector<const Result*> runs) {
   std::string script = data + "END\n" + latency_axis(least, most) + throughput_axis(fastest) + kCurves;
   if (any_faulty) {
     script +=
-        ", $runs using 1:($5 ? $2 : NaN) title 'not every request was served' with points"
+        ", $runs using 1:($5 > 0 ? $2 : NaN) title 'not every request was served' with points"
         " lw 2 pt 6 ps 1.8*dot lc '#cf222e'";
   }
   if (any_limited) {
     script +=
-        ", $runs using 1:($6 ? $2 : NaN) title 'the generator was the limit' with points"
+        ", $runs using 1:($6 > 0 ? $2 : NaN) title 'the generator was the limit' with points"
         " lw 2 pt 4 ps 2*dot lc '#57606a'";
   }
   return script + "\n";

@@ -96,8 +96,9 @@ void warn_of_generator(const Plan& plan, const Result& result) {
   }
   const Duration lag = result.send_lag.percentile(99);
   if (!result.kept_rate()) {
-    warn(fmt::format("this generator could not keep the rate: it sent {} a second and left {} unsent",
-                     rate_text(result.sent_rate()), result.unsent));
+    warn(fmt::format("this generator could not keep the rate: it sent {} a second, {} late at the median{}",
+                     rate_text(result.sent_rate()), time_text(result.send_lag.percentile(50)),
+                     result.unsent > 0 ? fmt::format(", and gave up on {}", result.unsent) : ""));
   } else if (result.latency.count() > 0 && lag > result.latency.percentile(99) / 2) {
     warn(
         fmt::format("this generator sent 1% of requests {} or more late, which is much of the tail; "
