@@ -82,6 +82,12 @@ def test_a_closed_port_is_told_at_once(site):
     assert f"nothing listens on {CLOSED}" in result.stderr
 
 
+@pytest.mark.parametrize("words", [["{}"], ["[1,2]"], ["load"], ["-5"], ["--", "--hex"], [" a\n"]])
+def test_a_body_is_sent_as_typed(mock, words):
+    result = margay("call", *PATIENT, *mock(echo()).target(), *words, given=b"unread")
+    assert (result.returncode, result.stdout.decode()) == (0, words[-1])
+
+
 def test_the_largest_datagram_passes_and_no_larger(mock):
     body = random.Random(1).randbytes(65507 - 16)
     target = mock(echo()).target()

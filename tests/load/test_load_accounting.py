@@ -1,5 +1,6 @@
 """`margay load` sends what it is told to, and counts every way in which a server can misbehave."""
 
+import math
 import os
 import random
 import resource
@@ -142,24 +143,28 @@ def test_flows_are_source_ports_and_the_soft_file_limit_is_raised(mock):
     assert "ulimit -Hn" in refused.stderr
 
 
-def test_a_seed_repeats_the_bodies_and_the_poisson_arrivals(mock):
-    def traffic(seed, arrivals="poisson"):
-        """The bodies, and bounds on when the last request was due."""
-        server = mock(echo())
-        schedule = "--rate", 10, "--count", 3, "--seed", seed, "--arrivals", arrivals
-        run = load(*server.target(), *schedule, "--size", 9, *PATIENT)
-        ended = run["sent"] / run["sent_rate"]
-        due = ended - run["send_lag_us"]["max"] / 1e6 - 1e-6, ended - run["send_lag_us"]["min"] / 1e6 + 1e-6
-        return [request[16:] for request in server.requests], due
+def test_a_seed_repeats_the_bodies(mock):
+    server = mock(echo())
+    for seed in 1, 1, 2:
+        load(*server.target(), *QUICK, "--count", 3, "--size", 9, "--seed", seed, *PATIENT)
+    bodies = [request[16:] for request in server.requests]
+    assert bodies[:3] == bodies[3:6]
+    assert (len(set(bodies)), set(map(len, bodies))) == (6, {9})
 
-    bodies, (earliest, latest) = traffic(1)
-    again, (earliest_again, latest_again) = traffic(1)
-    assert (again, len(set(bodies)), len(bodies[0])) == (bodies, 3, 9)
-    assert max(earliest, earliest_again) <= min(latest, latest_again)
-    assert earliest < 0.25  # Chance brings this seed's three early.
-    others, (earliest, latest) = traffic(2, "fixed")
-    assert others != bodies
-    assert earliest <= 0.3 <= latest
+
+def test_poisson_gaps_are_seeded_and_exponential_and_fixed_ones_are_not(mock):
+    target = mock(silence).target()
+
+    def first_gap(*options):
+        """In mean gaps: when the only request was sent, less its lag."""
+        run = load(*target, "--one-way", "--rate", "10k", "--count", 1, *options)
+        return round((1e6 / run["sent_rate"] - run["send_lag_us"]["max"]) / 100, 4)
+
+    gaps = [first_gap("--seed", seed) for seed in range(40)]
+    assert first_gap("--seed", 7) == gaps[7]
+    assert first_gap("--arrivals", "fixed") == 1
+    # Kolmogorov and Smirnov's test, at the 1% level.
+    assert max(abs(1 - math.exp(-gap) - (n + 0.5) / 40) for n, gap in enumerate(sorted(gaps))) < 0.24
 
 
 def test_percentiles_are_those_of_the_due_times(mock):

@@ -59,7 +59,7 @@ def test_the_plot_keeps_users_text_as_text(mock, tmp_path, gnuplot):
     result = margay("load", *mock(busy_at_times).target(), *arguments, *PATIENT, cwd=tmp_path)
     assert len(runs_of(result)) == 2
     assert [file.name for file in tmp_path.iterdir()] == [name]
-    legend = {"median", "99th percentile", "99.9th percentile", "not every request was served"}
+    legend = {"median", "99th percentile", "99.9th percentile", "not all served"}
     assert legend | {title + " quit"} <= set(texts_in(tmp_path / name))
 
 
@@ -68,7 +68,7 @@ def test_a_clean_plot_has_no_mark_of_failure(mock, tmp_path, gnuplot):
     margay("load", *server.target(), "--rate", "1k", "--count", 5, "--plot", tmp_path / "a.svg", *PATIENT)
     texts = texts_in(tmp_path / "a.svg")
     assert f"Latency against throughput: {server.address}" in texts
-    assert "not every request was served" not in texts
+    assert "not all served" not in texts
 
 
 @pytest.mark.parametrize(("name", "magic"), [("a.PNG", b"\x89PNG"), ("a.pdf", b"%PDF")])

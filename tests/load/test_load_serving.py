@@ -46,7 +46,8 @@ def test_its_counts_are_the_ledgers(site, tmp_path):
     assert counted("sink") == counted("margay", "--one-way") == {"one_way": 200}
     for echo in echoes:
         assert counted(echo["name"], "--size", 1400, "--expect-echo") == {"ok": 200}
-    assert counted("lenet", "--body", tmp_path / "image", tmp_path / "short") == {"ok": 100, "bad_request": 100}
+    bodies = tmp_path / "image", tmp_path / "short"
+    assert counted("lenet", "--body", *bodies) == {"ok": 100, "bad_request": 100}
     overload = counted("slow")
     assert overload.keys() == {"ok", "busy"}
     site.expect(replies=900 + overload["ok"], one_way=400, bad_request=100, busy=overload["busy"])

@@ -17,8 +17,8 @@ set encoding utf8
 set border 3 linecolor '#9aa3ad'
 set tics nomirror out scale 0.5,0 textcolor '#444c56'
 set grid xtics ytics linetype 1 linecolor '#e4e8ec'
-set tmargin at screen 0.84; set bmargin at screen 0.14; set lmargin at screen 0.11; set rmargin at screen 0.96
-set key top left reverse Left samplen 2 spacing 1.3 textcolor '#24292f'
+set tmargin at screen 0.85; set bmargin at screen 0.15; set lmargin at screen 0.11; set rmargin at screen 0.77
+set key at screen 0.785,0.85 left top reverse Left samplen 2 spacing 1.4 textcolor '#24292f'
 set xlabel 'Throughput (replies a second)' textcolor '#444c56'
 set ylabel 'Latency' textcolor '#444c56'
 set logscale y
@@ -26,9 +26,9 @@ set logscale y
 
 // Columns: throughput, three percentiles, and whether the target and the generator were at fault.
 constexpr const char* kCurves = R"(plot \
-  $runs using 1:4 title '99.9th percentile' with linespoints lw 2 pt 9 ps 0.9*dot lc '#cc79a7', \
+  $runs using 1:2 title 'median' with linespoints lw 3 pt 7 ps 0.8*dot lc '#0072b2', \
   $runs using 1:3 title '99th percentile' with linespoints lw 2 pt 5 ps 0.7*dot lc '#e69f00', \
-  $runs using 1:2 title 'median' with linespoints lw 3 pt 7 ps 0.8*dot lc '#0072b2')";
+  $runs using 1:4 title '99.9th percentile' with linespoints lw 2 pt 9 ps 0.9*dot lc '#cc79a7')";
 
 /// Every byte is an escape, since gnuplot runs backquotes and expands macros in the line as written.
 std::string literal(std::string_view text) {
@@ -60,15 +60,15 @@ void run_gnuplot(const std::string& script) {
 std::string terminal_for(const std::filesystem::path& file) {
   const std::string kind = config::lower_case(file.extension().string());
   if (kind == ".svg") {
-    return "set terminal svg size 900,540 dynamic noenhanced font 'sans-serif,14' background 'white'\n"
+    return "set terminal svg size 1000,540 dynamic noenhanced font 'sans-serif,14' background 'white'\n"
            "dot = 1; type = 1.25\n";
   }
   if (kind == ".png") {
-    return "set terminal pngcairo size 1800,1080 noenhanced font 'sans,11' fontscale 2 linewidth 2\n"
+    return "set terminal pngcairo size 2000,1080 noenhanced font 'sans,11' fontscale 2 linewidth 2\n"
            "dot = 3; type = 1\n";
   }
   if (kind == ".pdf") {
-    return "set terminal pdfcairo size 7.5in,4.5in noenhanced font 'sans,13'\ndot = 0.8; type = 1.2\n";
+    return "set terminal pdfcairo size 8.5in,4.6in noenhanced font 'sans,13'\ndot = 0.8; type = 1.2\n";
   }
   throw UsageError{"--plot: {} must end in .svg, .png or .pdf", in_quotes(file.string())};
 }
@@ -76,7 +76,7 @@ std::string terminal_for(const std::filesystem::path& file) {
 /// A range in microseconds that holds both times, with marks at 1, 2 and 5 unless that would crowd them.
 std::string latency_axis(Duration least, Duration most) {
   const double bottom = std::max(seconds(least) * 1e6 / 1.7, 0.1);
-  const double top = std::max(seconds(most) * 1e6 * 2.5, bottom * 10);
+  const double top = std::max(seconds(most) * 1e6 * 1.7, bottom * 10);
   std::vector<std::string> marks;
   for (int power = -1; power < 12; ++power) {
     for (const int digit : {1, 2, 5}) {
@@ -131,12 +131,12 @@ std::string chart(std::vector<const Result*> runs) {
   std::string script = data + "END\n" + latency_axis(least, most) + throughput_axis(fastest) + kCurves;
   if (any_faulty) {
     script +=
-        ", $runs using 1:($5 > 0 ? $2 : NaN) title 'not every request was served' with points"
+        ", $runs using 1:($5 > 0 ? $2 : NaN) title 'not all served' with points"
         " lw 2 pt 6 ps 1.8*dot lc '#cf222e'";
   }
   if (any_limited) {
     script +=
-        ", $runs using 1:($6 > 0 ? $2 : NaN) title 'the generator was the limit' with points"
+        ", $runs using 1:($6 > 0 ? $2 : NaN) title 'generator''s limit' with points"
         " lw 2 pt 4 ps 2*dot lc '#57606a'";
   }
   return script + "\n";
