@@ -110,7 +110,9 @@ def test_the_largest_datagram_passes_and_no_larger(mock):
 def test_a_terminal_gets_text_or_a_hex_dump(mock, body, shown):
     server = mock(lambda *_: [body])
     environment = os.environ | {"LC_ALL": "C.UTF-8"}
-    result, screen = on_terminal(["stdin", "stdout"], "call", *server.target("raw"), *PATIENT, env=environment)
+    result, screen = on_terminal(
+        ["stdin", "stdout"], "call", *server.target("raw"), *PATIENT, env=environment
+    )
     assert (result.returncode, screen.decode(), server.requests) == (0, shown, [b""])
 
 

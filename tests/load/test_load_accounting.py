@@ -211,7 +211,9 @@ def test_replies_that_overflow_its_own_socket_are_blamed_on_the_generator(mock):
 
 
 def test_a_closed_port_is_named(site):
-    result = margay("load", CLOSED, "--framing", "margay", *QUICK, "--count", 20, "--timeout", "10ms", "--json")
+    result = margay(
+        "load", CLOSED, "--framing", "margay", *QUICK, "--count", 20, "--timeout", "10ms", "--json"
+    )
     assert counts(*runs_of(result)) == {"lost": 20}
     assert f"nothing listened on {CLOSED}" in result.stderr
 
@@ -219,7 +221,9 @@ def test_a_closed_port_is_named(site):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_stop_signal_ends_the_sweep_and_reports(mock, stop):
     server = mock(echo())
-    with started("load", *server.target(), "--rate", "200,300", "--duration", "1h", *PATIENT, "--json") as child:
+    with started(
+        "load", *server.target(), "--rate", "200,300", "--duration", "1h", *PATIENT, "--json"
+    ) as child:
         server.wait_for(5)
         child.send_signal(stop)
         (run,) = runs_of(finished(child))
