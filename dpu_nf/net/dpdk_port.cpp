@@ -5,6 +5,7 @@
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 #include <rte_mbuf.h>
+#include <rte_random.h>
 #include <spdlog/spdlog.h>
 
 #include <cstring>
@@ -13,15 +14,13 @@
 #include "base/text.hpp"
 #include "config/scalars.hpp"
 #include "group/group_core.hpp"
+#include "net/claim.hpp"
 #include "net/kernel_interface.hpp"
 
 namespace margay::nf {
 namespace {
 
-constexpr std::uint16_t kDescriptors = 1024;
-constexpr unsigned kPoolCache = 512;
-/// For one pass's frames, and for drivers that keep mbufs of their own.
-constexpr unsigned kSpareMbufs = 1024;
+static_assert(config::kRefusedPerPass >= kFramesPerPass);
 
 void check(int result, std::string_view action) {
   if (result < 0)
@@ -39,8 +38,22 @@ std::uint16_t find_port(const config::Network& network) {
   }
   throw UsageError{"{}: DPDK has no port {}; {}", network.where, in_quotes(network.port),
                    present.empty()
-                       ? "give EAL a device with -a, or one such as --vdev net_af_packet0,iface=NAME"
+                       ? "give EAL a device with -a, or one such as --vdev net_af_packet0,iface=NAME. If you "
+                         "did, its lines above say why it failed: a NIC may be in use by another process, or "
+                         "bound to the wrong driver (dpdk-devbind.py --status)"
                        : fmt::format("its ports are {}", listed(present))};
+}
+
+/// Two processes with one address on one interface would both answer each request.
+FileDescriptor claim_address(const config::Network& network, const rte_eth_dev_info& device) {
+  const auto interface = find_kernel_interface(device.if_index);
+  if (!interface) return {};  // Then the driver lets only one process have the port.
+  const std::string address = config::address_text(network.address.address);
+  if (auto held = claim(fmt::format("{}/{}/{}", device.if_index, network.vlan.value_or(0), address)))
+    return std::move(*held);
+  throw Error{
+      "{} on {} is in use by another margay-nf; stop that one, or give this one another port or `address`",
+      address, interface->name};
 }
 
 void require_queues(const config::Config& config, const rte_eth_dev_info& device) {
@@ -112,12 +125,16 @@ DpdkPort::DpdkPort(const config::Config& config)
     : network_{config.network}, port_{find_port(network_)}, closer_{&port_} {
   rte_eth_dev_info device{};
   check(rte_eth_dev_info_get(port_, &device), "query the port");
+  claim_ = claim_address(network_, device);
   require_queues(config, device);
   require_mtu(network_, device);
   refuse_shared_buffers(device);
   const PortCapabilities capabilities = capabilities_of(port_, device);
   const FlowPlan plan = plan_flows(config, capabilities);
   mac_ = capabilities.mac;
+  mac_is_shared_ = capabilities.driver == "net_tap";
+  // Clients may still hold fragments from the last run, so each starts elsewhere.
+  ip_ids_ = std::make_unique<std::atomic<std::uint16_t>>(static_cast<std::uint16_t>(rte_rand()));
 
   // rte_flow wants isolation first. But net_tap, until it has queues, agrees and keeps its catch-all rules.
   const bool isolates_late = capabilities.driver == "net_tap";
@@ -125,7 +142,7 @@ DpdkPort::DpdkPort(const config::Config& config)
   const auto queues = static_cast<std::uint16_t>(config.groups.size());
   configure(device, queues);
   raise_kernel_mtu(device);
-  for (std::uint16_t queue = 0; queue < queues; ++queue) set_up_queue(queue, total_backlog(config));
+  for (std::uint16_t queue = 0; queue < queues; ++queue) set_up_queue(queue, config::packet_memory(config));
   if (plan.isolated && isolates_late) isolate(port_);
   take_configured_mac();
   check(rte_eth_dev_start(port_), "start the port");
@@ -181,31 +198,32 @@ void DpdkPort::raise_kernel_mtu(const rte_eth_dev_info& device) const {
   spdlog::info("raised the MTU of {} from {} to {}", interface->name, interface->mtu, network_.mtu);
 }
 
-void DpdkPort::set_up_queue(std::uint16_t queue, std::size_t backlog) {
-  std::uint16_t rx_descriptors = kDescriptors;
-  std::uint16_t tx_descriptors = kDescriptors;
+void DpdkPort::set_up_queue(std::uint16_t queue, const config::PacketMemory& memory) {
+  std::uint16_t rx_descriptors = config::kDescriptors;
+  std::uint16_t tx_descriptors = config::kDescriptors;
   check(rte_eth_dev_adjust_nb_rx_tx_desc(port_, &rx_descriptors, &tx_descriptors), "size the port's queues");
+  // A driver may insist on more than it was asked for.
+  const auto extra =
+      static_cast<unsigned>(std::max(rx_descriptors + tx_descriptors - 2 * config::kDescriptors, 0));
 
   const int node = rte_eth_dev_socket_id(port_);
-  const auto mbufs =
-      static_cast<unsigned>(backlog + rx_descriptors + tx_descriptors + 2 * kPoolCache + kSpareMbufs);
-  // Any frame fits one mbuf, so a reply always has room in its request's. Some NICs use only whole KiB of it.
-  const unsigned frame_room =
-      std::max<unsigned>((network_.mtu + 64 + 1023) / 1024 * 1024, RTE_MBUF_DEFAULT_DATAROOM);
-  rte_mempool* pool =
-      rte_pktmbuf_pool_create(fmt::format("margay_{}", queue).c_str(), mbufs, kPoolCache, 0,
-                              static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + frame_room), node);
-  if (pool == nullptr) {
+  const auto make_pool = [&](const std::string& name, unsigned mbufs, unsigned cache, unsigned room) {
+    rte_mempool* pool =
+        rte_pktmbuf_pool_create(name.c_str(), mbufs, cache, 0, static_cast<std::uint16_t>(room), node);
+    if (pool != nullptr) return pool;
     throw Error{
-        "cannot allocate {} mbufs for queue {}{}: {}; give EAL more memory (-m, --socket-mem or hugepages), "
-        "or "
-        "lower the services' `backlog`",
-        mbufs, queue, node < 0 ? "" : fmt::format(" on the port's NUMA node, {}", node),
+        "cannot allocate queue {}'s {} MiB of mbufs{}: {}; give EAL more memory (-m, --socket-mem or "
+        "hugepages), or lower the services' `backlog`",
+        queue, memory.bytes() >> 20U, node < 0 ? "" : fmt::format(" on the port's NUMA node, {}", node),
         rte_strerror(rte_errno)};
-  }
-  pools_.emplace_back(pool);
+  };
+  Pools& pools = pools_.emplace_back();
+  pools.frames.reset(make_pool(fmt::format("margay_{}", queue), memory.frames.mbufs + extra,
+                               config::kPoolCache, RTE_PKTMBUF_HEADROOM + memory.frames.room));
+  pools.joined.reset(
+      make_pool(fmt::format("margay_joined_{}", queue), memory.joined.mbufs, 0, memory.joined.room));
   const auto socket = static_cast<unsigned>(node);
-  check(rte_eth_rx_queue_setup(port_, queue, rx_descriptors, socket, nullptr, pool),
+  check(rte_eth_rx_queue_setup(port_, queue, rx_descriptors, socket, nullptr, pools.frames.get()),
         "set up a receive queue");
   check(rte_eth_tx_queue_setup(port_, queue, tx_descriptors, socket, nullptr), "set up a transmit queue");
 }
@@ -229,14 +247,22 @@ std::optional<unsigned> DpdkPort::numa_node() const {
 }
 
 DpdkQueue DpdkPort::queue(unsigned index) const {
-  return {port_, static_cast<std::uint16_t>(index), {network_, mac_}, checksum_offload_};
+  return {port_,
+          static_cast<std::uint16_t>(index),
+          {network_, mac_, mac_is_shared_},
+          checksum_offload_,
+          *pools_[index].joined,
+          *ip_ids_};
 }
 
 PortCounters DpdkPort::counters() const {
   rte_eth_stats statistics{};
   rte_eth_stats_get(port_, &statistics);  // A driver with none leaves zeros.
   PortCounters counters{.missed = statistics.imissed, .no_mbuf = statistics.rx_nombuf};
-  for (const auto& pool : pools_) counters.mbufs_in_use += rte_mempool_in_use_count(pool.get());
+  for (const Pools& pools : pools_) {
+    counters.mbufs_in_use +=
+        rte_mempool_in_use_count(pools.frames.get()) + rte_mempool_in_use_count(pools.joined.get());
+  }
   return counters;
 }
 

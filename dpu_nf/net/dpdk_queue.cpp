@@ -7,10 +7,11 @@
 #include <algorithm>
 #include <array>
 
+#include "net/fragmenter.hpp"
+#include "net/mbuf.hpp"
+
 namespace margay::nf {
 namespace {
-
-std::byte* data_of(rte_mbuf& packet) { return static_cast<std::byte*>(packet.buf_addr) + packet.data_off; }
 
 void set_length(rte_mbuf& packet, std::size_t bytes) {
   packet.pkt_len = packet.data_len = static_cast<std::uint16_t>(bytes);
@@ -40,6 +41,7 @@ bool arrived_on(std::optional<std::uint16_t> vlan, rte_mbuf& packet) {
 }  // namespace
 
 Burst DpdkQueue::receive(std::span<Datagram> datagrams, Tally<Frame>& other_frames) {
+  reassembler_->sweep(other_frames);
   std::array<rte_mbuf*, kBurst> buffer;  // NOLINT(*-member-init): the burst fills what it reports
   Burst burst{.frames = rte_eth_rx_burst(port_, queue_, buffer.data(), kBurst)};
   const auto packets = std::span{buffer}.first(burst.frames);
@@ -60,6 +62,10 @@ Burst DpdkQueue::receive(std::span<Datagram> datagrams, Tally<Frame>& other_fram
       ++burst.datagrams;
       continue;
     }
+    if (other == Frame::kFragment) {
+      if (reassembler_->add(*packet, datagram, other_frames)) ++burst.datagrams;
+      continue;
+    }
     ++other_frames[*other];
     if (other == Frame::kArp || other == Frame::kPing) {
       set_length(*packet, answer_frame(frame, *other, self_));
@@ -73,6 +79,8 @@ Burst DpdkQueue::receive(std::span<Datagram> datagrams, Tally<Frame>& other_fram
 
 rte_mbuf* DpdkQueue::frame_reply(const Reply& reply) const {
   auto* packet = static_cast<rte_mbuf*>(reply.origin);
+  if (packet->nb_segs > 1) [[unlikely]]
+    cut_chain(*packet);
   set_length(*packet, write_reply(data_of(*packet), reply, self_, checksum_offload_));
   if (checksum_offload_) {
     packet->ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_UDP_CKSUM;
@@ -83,17 +91,32 @@ rte_mbuf* DpdkQueue::frame_reply(const Reply& reply) const {
 
 std::size_t DpdkQueue::transmit(std::span<const Reply> replies) {
   std::array<rte_mbuf*, kBurst> packets;  // NOLINT(*-member-init): filled before each use
+  const std::size_t frame_payload = self_.network.frame_payload();
+  std::size_t taken = 0;
   std::size_t sent = 0;
-  for (std::size_t first = 0; first < replies.size(); first += kBurst) {
-    const auto burst = replies.subspan(first, std::min<std::size_t>(kBurst, replies.size() - first));
-    if (sent < first) {  // The queue is full.
-      for (const Reply& reply : burst) rte_pktmbuf_free(static_cast<rte_mbuf*>(reply.origin));
-      continue;
+  while (taken < replies.size() && sent == taken) {
+    std::size_t count = 0;
+    for (const Reply& reply : replies.subspan(taken, std::min<std::size_t>(kBurst, replies.size() - taken))) {
+      if (reply.header_bytes + reply.body.size() > frame_payload) [[unlikely]]
+        break;
+      packets[count++] = frame_reply(reply);
     }
-    std::ranges::transform(burst, packets.begin(), [&](const Reply& reply) { return frame_reply(reply); });
-    sent += send(std::span{packets}.first(burst.size()));
+    if (count > 0) [[likely]] {
+      taken += count;
+      sent += send(std::span{packets}.first(count));
+    } else if (send_in_fragments(replies[taken++])) {
+      ++sent;
+    }
   }
+  // The queue is full.
+  for (const Reply& reply : replies.subspan(taken)) rte_pktmbuf_free(static_cast<rte_mbuf*>(reply.origin));
   return sent;
+}
+
+bool DpdkQueue::send_in_fragments(const Reply& reply) const {
+  std::array<rte_mbuf*, config::kMaxFragments> room{};
+  const auto fragments = fragment_reply(reply, self_, ip_ids_.fetch_add(1, std::memory_order_relaxed), room);
+  return !fragments.empty() && send(fragments) == fragments.size();
 }
 
 std::size_t DpdkQueue::send(std::span<rte_mbuf*> packets) const {

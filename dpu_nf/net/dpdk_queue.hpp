@@ -1,22 +1,27 @@
 #pragma once
 
-#include "net/frame.hpp"
+#include <atomic>
+#include <memory>
 
-struct rte_mbuf;
+#include "net/reassembler.hpp"
 
 namespace margay::nf {
 
-/// One receive and transmit queue pair of a DPDK port, as a Port. An origin is the request's mbuf, and the
-/// reply is written over it. ARP and ping are answered here. A VLAN tag waits in the mbuf's
+/// One receive and transmit queue pair of a DPDK port, as a Port. An origin is the request's mbuf, and a
+/// reply that fits a frame is written over it. ARP and ping are answered here. A VLAN tag waits in the mbuf's
 /// `vlan_tci` until the answer leaves, so that headers lie at the same offsets with and without one.
 class DpdkQueue {
  public:
-  DpdkQueue(std::uint16_t port, std::uint16_t queue, const Identity& self, bool checksum_offload)
+  /// `ip_ids` numbers the fragmented replies of all the port's queues.
+  DpdkQueue(std::uint16_t port, std::uint16_t queue, const Identity& self, bool checksum_offload,
+            rte_mempool& joined, std::atomic<std::uint16_t>& ip_ids)
       : port_{port},
         queue_{queue},
         self_{self},
         vlan_{self.network.vlan},
-        checksum_offload_{checksum_offload} {}
+        checksum_offload_{checksum_offload},
+        reassembler_{std::make_unique<Reassembler>(self.network, joined)},
+        ip_ids_{ip_ids} {}
 
   Burst receive(std::span<Datagram> datagrams, Tally<Frame>& other_frames);
   std::size_t transmit(std::span<const Reply> replies);
@@ -26,12 +31,16 @@ class DpdkQueue {
   /// Takes all the packets, and returns how many of them the port accepted.
   [[nodiscard]] std::size_t send(std::span<rte_mbuf*> packets) const;
   [[nodiscard]] rte_mbuf* frame_reply(const Reply& reply) const;
+  /// Whether the port accepted every fragment.
+  [[nodiscard]] bool send_in_fragments(const Reply& reply) const;
 
   std::uint16_t port_;
   std::uint16_t queue_;
   Identity self_;
   std::optional<std::uint16_t> vlan_;
   bool checksum_offload_;
+  std::unique_ptr<Reassembler> reassembler_;
+  std::atomic<std::uint16_t>& ip_ids_;
 };
 
 }  // namespace margay::nf

@@ -8,6 +8,7 @@
 
 #include <bit>
 #include <cstring>
+#include <string_view>
 
 #include "group/client_policy.hpp"
 
@@ -83,7 +84,8 @@ std::optional<Frame> parse_arp(std::span<const std::byte> packet, const Identity
       rte_be_to_cpu_16(arp.arp_protocol) == RTE_ETHER_TYPE_IPV4 && arp.arp_hlen == RTE_ETHER_ADDR_LEN &&
       arp.arp_plen == sizeof arp.arp_data.arp_tip && rte_be_to_cpu_16(arp.arp_opcode) == RTE_ARP_OP_REQUEST &&
       rte_be_to_cpu_32(arp.arp_data.arp_tip) == self.network.address.address;
-  return asks_for_us ? Frame::kArp : Frame::kNotForUs;
+  return asks_for_us && may_answer(self.network, rte_be_to_cpu_32(arp.arp_data.arp_sip)) ? Frame::kArp
+                                                                                         : Frame::kNotForUs;
 }
 
 std::optional<Frame> parse_icmp(std::span<const std::byte> message, const rte_ipv4_hdr& ip,
@@ -94,8 +96,9 @@ std::optional<Frame> parse_icmp(std::span<const std::byte> message, const rte_ip
   return ping && may_answer(self.network, rte_be_to_cpu_32(ip.src_addr)) ? Frame::kPing : Frame::kNotForUs;
 }
 
-std::optional<Frame> parse_udp(std::span<const std::byte> segment, const rte_ipv4_hdr& ip, bool vouched,
-                               Datagram& datagram) {
+[[gnu::always_inline]] inline std::optional<Frame> parse_udp(std::span<const std::byte> segment,
+                                                             const rte_ipv4_hdr& ip, bool vouched,
+                                                             Datagram& datagram) {
   if (segment.size() < kUdpBytes) return Frame::kMalformed;
   const auto& udp = header_at<rte_udp_hdr>(segment.data());
   const std::size_t length = rte_be_to_cpu_16(udp.dgram_len);
@@ -111,22 +114,36 @@ std::optional<Frame> parse_udp(std::span<const std::byte> segment, const rte_ipv
   return std::nullopt;
 }
 
+/// Only what may become a request is worth a place in the table.
+Frame parse_fragment(const rte_ipv4_hdr& ip, std::size_t bytes, const Identity& self) {
+  if (ip.next_proto_id != IPPROTO_UDP || !may_answer(self.network, rte_be_to_cpu_32(ip.src_addr)))
+    return Frame::kNotForUs;
+  const bool last = (rte_be_to_cpu_16(ip.fragment_offset) & RTE_IPV4_HDR_MF_FLAG) == 0;
+  return bytes > 0 && (last || bytes % RTE_IPV4_HDR_OFFSET_UNITS == 0) ? Frame::kFragment : Frame::kMalformed;
+}
+
+/// For a packet that has fewer `bytes` than its header says. If even those exceed the MTU, no wire carried
+/// it: the port has joined fragments, and kept what fitted its buffer.
+Frame parse_short_packet(const rte_ipv4_hdr& ip, std::size_t bytes, const Identity& self) {
+  if (bytes <= self.network.mtu) return Frame::kMalformed;
+  return rte_be_to_cpu_32(ip.dst_addr) == self.network.address.address ? Frame::kTruncated : Frame::kNotForUs;
+}
+
 std::optional<Frame> parse_ip(std::span<const std::byte> packet, const Identity& self, Vouched vouched,
                               Datagram& datagram) {
   if (packet.size() < kIpBytes) return Frame::kMalformed;
   const auto& ip = header_at<rte_ipv4_hdr>(packet.data());
   const std::size_t header_bytes = rte_ipv4_hdr_len(&ip);
   const std::size_t total_bytes = rte_be_to_cpu_16(ip.total_length);
-  if (ip.version_ihl >> 4U != 4 || header_bytes < kIpBytes || total_bytes < header_bytes ||
-      total_bytes > packet.size()) {
+  if (ip.version_ihl >> 4U != 4 || header_bytes < kIpBytes || total_bytes < header_bytes)
     return Frame::kMalformed;
-  }
+  if (total_bytes > packet.size()) return parse_short_packet(ip, packet.size(), self);
   if (!vouched.ip && sum_of(packet.data(), header_bytes) != kSumOfSoundData) {
     return Frame::kBadChecksum;
   }
   if (rte_be_to_cpu_32(ip.dst_addr) != self.network.address.address) return Frame::kNotForUs;
   if ((rte_be_to_cpu_16(ip.fragment_offset) & (RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK)) != 0) {
-    return Frame::kFragment;
+    return parse_fragment(ip, total_bytes - header_bytes, self);
   }
   // What follows the packet is Ethernet padding.
   const auto payload = packet.subspan(header_bytes, total_bytes - header_bytes);
@@ -141,7 +158,8 @@ void turn_ethernet_around(std::byte* frame, const Identity& self) {
 }
 
 /// Makes a request's header that of its answer, with no options.
-void turn_ip_around(rte_ipv4_hdr& ip, std::size_t payload_bytes, bool with_checksum) {
+[[gnu::always_inline]] inline void turn_ip_around(rte_ipv4_hdr& ip, std::size_t payload_bytes,
+                                                  bool with_checksum) {
   constexpr unsigned kDscpBits = 0xFC;
   const auto word = [](std::size_t value) -> std::uint16_t {
     return rte_cpu_to_be_16(static_cast<std::uint16_t>(value));
@@ -188,30 +206,9 @@ std::size_t answer_ping(std::byte* packet) {
   return kIpBytes + bytes;
 }
 
-}  // namespace
-
-std::optional<Frame> parse_frame(std::span<const std::byte> frame, const Identity& self, Vouched vouched,
-                                 Datagram& datagram) {
-  if (frame.size() < kEthernetBytes) return Frame::kMalformed;
-  const auto& ethernet = header_at<rte_ether_hdr>(frame.data());
-  // An answer to a group address would go to every station.
-  if (rte_is_multicast_ether_addr(&ethernet.src_addr) != 0) return Frame::kMalformed;
-  const bool to_us = same(ethernet.dst_addr, self.mac);
-  const std::uint16_t type = rte_be_to_cpu_16(ethernet.ether_type);
-  const auto packet = frame.subspan(kEthernetBytes);
-  if (type == RTE_ETHER_TYPE_IPV4 && to_us) return parse_ip(packet, self, vouched, datagram);
-  if (type == RTE_ETHER_TYPE_ARP && (to_us || same(ethernet.dst_addr, kBroadcast)))
-    return parse_arp(packet, self);
-  return Frame::kNotForUs;
-}
-
-std::size_t answer_frame(std::span<std::byte> frame, Frame kind, const Identity& self) {
-  turn_ethernet_around(frame.data(), self);
-  std::byte* packet = frame.data() + kEthernetBytes;
-  return kEthernetBytes + (kind == Frame::kArp ? answer_arp(packet, self) : answer_ping(packet));
-}
-
-std::size_t write_reply(std::byte* frame, const Reply& reply, const Identity& self, bool offload) {
+/// All of a reply but its body, whose offset it returns.
+[[gnu::always_inline]] inline std::size_t turn_udp_around(std::byte* frame, const Reply& reply,
+                                                          const Identity& self, bool offload) {
   auto& ip = header_at<rte_ipv4_hdr>(frame + kEthernetBytes);
   const auto& request = header_at<rte_udp_hdr>(frame + kEthernetBytes + rte_ipv4_hdr_len(&ip));
   const rte_be16_t client_port = request.src_port;
@@ -221,8 +218,6 @@ std::size_t write_reply(std::byte* frame, const Reply& reply, const Identity& se
 
   // All of the header, for a copy of fixed size; the body covers the rest.
   std::memcpy(frame + kHeadersBytes, reply.header.data(), reply.header.size());
-  if (!reply.body.empty())
-    std::memcpy(frame + kHeadersBytes + reply.header_bytes, reply.body.data(), reply.body.size());
 
   std::uint16_t checksum = fold(pseudo_header_sum(ip, length));
   if (!offload) {
@@ -236,7 +231,72 @@ std::size_t write_reply(std::byte* frame, const Reply& reply, const Identity& se
   turn_ethernet_around(frame, self);
   turn_ip_around(ip, kUdpBytes + payload_bytes, !offload);
   header_at<rte_udp_hdr>(frame + kEthernetBytes + kIpBytes) = {service_port, client_port, length, checksum};
-  return kHeadersBytes + payload_bytes;
+  return kHeadersBytes + reply.header_bytes;
+}
+
+std::uint32_t digest_of(std::span<const std::byte> bytes) {
+  return static_cast<std::uint32_t>(
+      std::hash<std::string_view>{}({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+}
+
+}  // namespace
+
+std::optional<Frame> parse_frame(std::span<const std::byte> frame, const Identity& self, Vouched vouched,
+                                 Datagram& datagram) {
+  if (frame.size() < kEthernetBytes) return Frame::kMalformed;
+  const auto& ethernet = header_at<rte_ether_hdr>(frame.data());
+  // An answer to a group address would go to every station, and one to our own might come back.
+  if (rte_is_multicast_ether_addr(&ethernet.src_addr) != 0 ||
+      (same(ethernet.src_addr, self.mac) && !self.mac_is_shared))
+    return Frame::kMalformed;
+  const bool to_us = same(ethernet.dst_addr, self.mac);
+  const std::uint16_t type = rte_be_to_cpu_16(ethernet.ether_type);
+  const auto packet = frame.subspan(kEthernetBytes);
+  if (type == RTE_ETHER_TYPE_IPV4 && to_us) return parse_ip(packet, self, vouched, datagram);
+  if (type == RTE_ETHER_TYPE_ARP && (to_us || same(ethernet.dst_addr, kBroadcast)))
+    return parse_arp(packet, self);
+  return Frame::kNotForUs;
+}
+
+Fragment read_fragment(const std::byte* frame) {
+  const auto& ip = header_at<rte_ipv4_hdr>(frame + kEthernetBytes);
+  const unsigned header_bytes = rte_ipv4_hdr_len(&ip);
+  const unsigned bytes = rte_be_to_cpu_16(ip.total_length) - header_bytes;
+  const unsigned place = rte_be_to_cpu_16(ip.fragment_offset);
+  const unsigned begin = (place & RTE_IPV4_HDR_OFFSET_MASK) * RTE_IPV4_HDR_OFFSET_UNITS;
+  return {.datagram = std::uint64_t{ip.src_addr} << 16U | ip.packet_id,
+          .begin = begin,
+          .end = begin + bytes,
+          .digest = digest_of({frame + kEthernetBytes + header_bytes, bytes}),
+          .last = (place & RTE_IPV4_HDR_MF_FLAG) == 0};
+}
+
+std::optional<Frame> parse_joined(const std::byte* frame, std::span<const std::byte> segment,
+                                  Datagram& datagram) {
+  return parse_udp(segment, header_at<rte_ipv4_hdr>(frame + kEthernetBytes), false, datagram);
+}
+
+std::size_t answer_frame(std::span<std::byte> frame, Frame kind, const Identity& self) {
+  turn_ethernet_around(frame.data(), self);
+  std::byte* packet = frame.data() + kEthernetBytes;
+  return kEthernetBytes + (kind == Frame::kArp ? answer_arp(packet, self) : answer_ping(packet));
+}
+
+std::size_t write_reply(std::byte* frame, const Reply& reply, const Identity& self, bool offload) {
+  const std::size_t header_bytes = turn_udp_around(frame, reply, self, offload);
+  if (!reply.body.empty()) std::memcpy(frame + header_bytes, reply.body.data(), reply.body.size());
+  return header_bytes + reply.body.size();
+}
+
+std::size_t write_reply_headers(std::byte* frame, const Reply& reply, const Identity& self,
+                                std::uint16_t ip_id) {
+  // No port sums a datagram over several frames.
+  const std::size_t header_bytes = turn_udp_around(frame, reply, self, false);
+  auto& ip = header_at<rte_ipv4_hdr>(frame + kEthernetBytes);
+  ip.packet_id = rte_cpu_to_be_16(ip_id);
+  ip.fragment_offset = 0;
+  ip.hdr_checksum = 0;
+  return header_bytes;
 }
 
 }  // namespace margay::nf

@@ -1,16 +1,21 @@
 nf_net = declare_dependency(
   dependencies: nf_core,
   link_with: static_library('nf_net',
+    'claim.cpp',
     'dpdk_port.cpp',
     'dpdk_queue.cpp',
     'eal.cpp',
     'flow_plan.cpp',
     'flow_rules.cpp',
+    'fragment_table.cpp',
+    'fragmenter.cpp',
     'frame.cpp',
     'kernel_interface.cpp',
     'link_watch.cpp',
     'numa.cpp',
-    cpp_args: '-fno-strict-aliasing',
+    'reassembler.cpp',
+    # DPDK 22.11 calls rte_ipv4_fragment_copy_nonseg_packet experimental. It is stable in 24.11.
+    cpp_args: ['-fno-strict-aliasing', '-DALLOW_EXPERIMENTAL_API'],
     dependencies: [nf_core, dpdk],
   ),
 )

@@ -6,11 +6,11 @@ import socket
 import pytest
 
 from rig import config, wire
-from rig.process import PATIENCE_S
+from rig.process import PATIENCE_S, run
 
 pytest.importorskip("scapy", reason="scapy is not installed (Debian package: python3-scapy)")
 
-from scapy.layers.inet import ICMP, IP, TCP, UDP, IPOption_NOP, IPOption_Router_Alert, fragment
+from scapy.layers.inet import ICMP, IP, TCP, UDP, IPOption_NOP, IPOption_Router_Alert
 from scapy.layers.l2 import ARP, Ether
 from scapy.packet import Raw
 
@@ -184,35 +184,44 @@ def test_unserved_frames_are_counted_by_kind_and_never_answered(site, kind):
     assert frames_in(site.expect(replies=1)) == {kind: len(UNSERVED[kind])}
 
 
-@pytest.mark.parametrize("driver", ["tap"])  # With net_af_packet the kernel would hold them back.
-def test_fragments_are_counted_and_dropped(site):
-    peer = serve(site)
-    pieces = fragment(packet() / udp(bytes(100)), fragsize=40)
-    peer.send(*pieces)
-    peer.expect_only_an_echo()
-    assert frames_in(site.expect(replies=1)) == {"fragment": 3}
+def questions_from(source):
+    return packet(src=source) / udp(), packet(src=source) / ICMP(), arp(psrc=source)
 
 
 def test_client_outside_the_allowed_networks_gets_no_answer(site):
     peer = serve(site, network={"allow": ["198.18.0.8/30", "198.19.0.0/16"]})
-    peer.send(*(packet(src=source) / udp() for source in ("198.18.0.7", "198.18.0.12", "198.18.255.1")))
+    for source in ("198.18.0.7", "198.18.0.12", "198.18.255.1"):
+        peer.send(*questions_from(source))
     peer.send(packet(src="198.19.3.4") / udp())
     peer.expect(echoed(to="198.19.3.4"))
     peer.expect_only_an_echo()
     site.nf.wait_for("not_allowed")
-    site.expect(replies=2, not_allowed=3)
+    assert frames_in(site.expect(replies=2, not_allowed=3)) == {"not_for_us": 6}
 
 
 def test_no_answer_goes_to_a_broadcast_multicast_or_own_address(site):
     peer = serve(site)
-    sources = "255.255.255.255", "198.18.0.255", "233.252.0.1", wire.DPU_ADDRESS
+    sources = "255.255.255.255", "198.18.0.255", "233.252.0.1", "0.0.0.0", wire.DPU_ADDRESS
     for source in sources:
-        peer.send(packet(src=source) / udp(), packet(src=source) / ICMP())
+        peer.send(*questions_from(source))
+    stations = BROADCAST_MAC, "01:00:5e:00:00:01", wire.DPU_MAC
+    for station in stations:
+        for frame in questions_from(PEER_ADDRESS):
+            frame.src = station
+            peer.send(frame)
     peer.expect_only_an_echo()
-    site.expect(replies=1, not_allowed=len(sources))
+    ledger = site.expect(replies=1, not_allowed=len(sources))
+    assert frames_in(ledger) == {"not_for_us": 2 * len(sources), "malformed": 3 * len(stations)}
 
 
-@pytest.mark.parametrize("driver", ["tap"])  # As for fragments.
+@pytest.mark.parametrize("driver", ["tap"])
+def test_the_kernels_end_of_a_tap_device_may_keep_the_ports_mac(site):
+    site.serve(ECHO)
+    run("ip", "link", "set", wire.CLIENT_INTERFACE, "address", wire.DPU_MAC)  # As net_tap makes it.
+    assert site.client(ECHO).ask(BODY) == BODY
+
+
+@pytest.mark.parametrize("driver", ["tap"])  # With net_af_packet the kernel would hold fragments back.
 def test_every_randomly_damaged_frame_is_counted_exactly_once(site):
     rounds, burst = 100, 40
     peer = serve(site)

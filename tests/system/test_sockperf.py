@@ -23,8 +23,8 @@ def emulated(request):
     return bool(request.config.getoption("--verbs"))
 
 
-def serve_on_two_groups(site, *services):
-    site.serve(*services, groups=[config.group(number, services, count=2, bytes="8KiB") for number in (0, 1)])
+def serve_on_two_groups(site, *services, ring="8KiB"):
+    site.serve(*services, groups=[config.group(number, services, count=2, bytes=ring) for number in (0, 1)])
 
 
 def udp_input_errors():
@@ -78,6 +78,15 @@ def test_under_load_answers_each_pong_request_once_and_runs_the_rest_silently(si
         pongs = list(range(every, report.sent + 1, every))
         site.expect(replies=len(pongs), one_way=report.sent - len(pongs))
         assert sorted(sequences_in(capture)) == pongs
+
+
+@pytest.mark.parametrize("driver", ["tap"])
+def test_ping_pong_keeps_data_intact_in_fragments(site):
+    serve_on_two_groups(site, ECHO | {"max_request": 8000}, ring="64KiB")
+    report = sockperf.run("ping-pong", ECHO["udp_port"], "--data-integrity", size=8000)
+    assert (report.duplicated, report.out_of_order) == (0, 0)
+    assert report.sent - report.received in (0, 1)
+    assert "fragment" not in site.expect(replies=report.sent).by("frames_total", "kind")
 
 
 def test_reply_longer_than_its_request_is_dropped_with_a_warning(site):

@@ -7,7 +7,7 @@ unit_tests = {
   'loop': [[simulation], ['group', 'many_lanes', 'rdma_choices', 'ring_protocol']],
 }
 if dpdk.found()
-  unit_tests += {'net': [[nf_net], ['flow_plan', 'frame', 'numa']]}
+  unit_tests += {'net': [[nf_net], ['flow_plan', 'fragment_table', 'frame', 'numa']]}
 endif
 
 foreach name, parts : unit_tests

@@ -222,7 +222,7 @@ class Client:
                 else:
                     return NoReply(
                         f"{self._peer}: no reply within {request.timeout:g} s; "
-                        "check the udp_port, and that the request fits one frame"
+                        "check the udp_port, and that the request fits eight frames"
                     )
             return request.outcome
         finally:

@@ -2,9 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <set>
-
+#include "config/packet_memory.hpp"
 #include "ring/layout.hpp"
 
 namespace margay::doctor {
@@ -12,11 +10,6 @@ namespace {
 
 /// What a kernel has unless it says otherwise.
 constexpr unsigned kUsualBatch = 32;
-/// A queue's descriptors and caches hold this many mbufs besides the backlog.
-constexpr std::uint64_t kQueueMbufs = 4096;
-/// An mbuf's header and headroom, and the pool's own record of it.
-constexpr unsigned kMbufOverheadBytes = 384;
-constexpr unsigned kSmallestFrameRoom = 2048;
 constexpr std::uint64_t kEalBytes = 64 * kMebibyte;
 
 }  // namespace
@@ -40,14 +33,7 @@ std::uint64_t ring_bytes(const config::Config& config, std::size_t host) {
 }
 
 std::uint64_t packet_bytes(const config::Config& config) {
-  std::uint64_t mbufs = 0;
-  for (const config::Group& group : config.groups) {
-    std::set<std::size_t> services;
-    for (const config::Rings& rings : group.rings) services.insert(rings.service);
-    mbufs += kQueueMbufs;
-    for (const std::size_t service : services) mbufs += config.services[service].backlog;
-  }
-  return kEalBytes + mbufs * (std::max(config.network.mtu, kSmallestFrameRoom) + kMbufOverheadBytes);
+  return kEalBytes + config.groups.size() * config::packet_memory(config).bytes();
 }
 
 std::string size_text(std::uint64_t bytes) {

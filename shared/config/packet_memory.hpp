@@ -1,0 +1,51 @@
+#pragma once
+
+#include <algorithm>
+
+#include "config/fragments.hpp"
+#include "config/steering.hpp"
+
+/// The packet buffers that margay-nf allocates for each queue. Nothing here touches DPDK.
+namespace margay::config {
+
+/// The most that a receive or a transmit queue is given.
+inline constexpr std::uint16_t kDescriptors = 1024;
+inline constexpr unsigned kPoolCache = 512;
+/// How many of the latest fragmented datagrams a queue keeps track of.
+inline constexpr unsigned kDatagramsInAssembly = 256;
+/// The most datagrams that a group holds, for one pass of its loop, only to refuse them.
+inline constexpr unsigned kRefusedPerPass = 128;
+
+struct Pool {
+  unsigned mbufs = 0;
+  unsigned room = 0;  ///< Bytes of data in each.
+};
+
+struct PacketMemory {
+  Pool frames;
+  Pool joined;  ///< For reassembled datagrams that outgrow a frame's mbuf.
+
+  [[nodiscard]] std::uint64_t bytes() const {
+    constexpr std::uint64_t kOverhead = 384;  // An mbuf's header and headroom, and the pool's record of it.
+    return frames.mbufs * (frames.room + kOverhead) + joined.mbufs * (joined.room + kOverhead);
+  }
+};
+
+/// Enough for every holder to have its fill at once, so that none can starve another. Any service's request
+/// may arrive at any queue.
+inline PacketMemory packet_memory(const Config& config) {
+  constexpr unsigned kSpare = 1024;  // For one pass's frames, and for drivers that keep mbufs of their own.
+  const unsigned mtu = config.network.mtu;
+  PacketMemory memory{
+      // Any frame fits one mbuf. Some NICs use only whole KiB of it.
+      .frames = {2U * kDescriptors + 2 * kPoolCache + kSpare + kDatagramsInAssembly * (kMaxFragments - 1),
+                 std::max((mtu + 64 + 1023) / 1024 * 1024, 2048U)},
+      .joined = {kRefusedPerPass, largest_datagram(mtu) + 8}};  // With the UDP header.
+  for (const Service& service : config.services) {
+    memory.frames.mbufs += service.backlog;
+    if (takes_fragments(config, service)) memory.joined.mbufs += service.backlog;
+  }
+  return memory;
+}
+
+}  // namespace margay::config
