@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/handles.hpp"
 #include "config/config.hpp"
 
 namespace margay::nf {
@@ -33,6 +34,7 @@ class Eal {
 
  private:
   std::vector<std::string> arguments_;  ///< EAL keeps pointers into them.
+  std::vector<FileDescriptor> taps_;
   cpu_set_t process_cpus_{};
 };
 

@@ -1,13 +1,15 @@
 """Port features, on net_tap over the guest's traffic control and on net_pcap. test_guest.py starts them."""
 
 import socket
+from pathlib import Path
 
 import pytest
 
 import guest
 from rig import config, programs, wire
 from rig.client import Message, Status, reply
-from rig.process import PATIENCE_S, run
+from rig.errors import require_tool
+from rig.process import PATIENCE_S, Process, run
 
 pytestmark = pytest.mark.verbs
 on_tap = pytest.mark.parametrize("driver", ["tap"])
@@ -96,3 +98,46 @@ def test_jumbo_requests_cross_the_verbs_link(site):
     assert client.call(Message(1, largest)) == reply(1, largest)
     client.check_echo(30, window=4, max_body=len(largest))
     site.expect(replies=31)
+
+
+@pytest.fixture
+def hugepages(site):
+    """The folder where they are mounted."""
+    pool = Path("/proc/sys/vm/nr_hugepages")
+    folder = site.folder / "huge"
+    folder.mkdir()
+    pool.write_text("48")
+    run("mount", "-t", "hugetlbfs", "none", folder)
+    yield folder
+    run("umount", "--lazy", folder)
+    pool.write_text("0")
+
+
+def test_dumpcap_captures_requests_and_replies_and_serving_goes_on(site, hugepages):
+    require_tool("dpdk-dumpcap", "dpdk-dev")
+    site.configure(FIRST)
+    site.start_host()
+    eal = [
+        "--no-pci",
+        "--no-telemetry",
+        "-l",
+        "0",
+        f"--huge-dir={hugepages}",
+        f"--vdev={site.lay_wire().vdev}",
+    ]
+    site.nf = site.adopt(programs.Nf(site.config, eal))
+    site.nf.wait_for_host()
+    client = site.client(FIRST)
+
+    capture = site.folder / "capture.pcapng"
+    command = ["dpdk-dumpcap", "-p", "-c", "2", "-f", f"udp port {FIRST['udp_port']}", "-w", capture]
+    dumpcap = site.adopt(Process(command, {"RUNTIME_DIRECTORY": str(site.folder)}))
+    dumpcap.wait_for("Packets captured")
+    request = Message(1, b"on the record")
+    assert client.call(request) == reply(1, request.body)
+    dumpcap.expect_success()
+    assert bytes(request) in capture.read_bytes()
+    assert bytes(reply(1, request.body)) in capture.read_bytes()
+
+    assert client.call(Message(2)) == reply(2)
+    site.expect(replies=2)

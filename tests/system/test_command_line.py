@@ -91,7 +91,52 @@ def test_nf_exits_2_for_more_groups_than_the_device_has_queues(site):
     one_queue = site.lay_wire()
     site.configure(ECHO, groups=[config.group(number, [ECHO]) for number in (0, 1)])
     nf = site.adopt(programs.Nf(site.config, programs.eal_arguments(one_queue.vdev, lcores=2)))
-    assert_fails(nf, 2, "margay.yaml:", "queue")
+    assert_fails(nf, 2, "margay.yaml:", "the port has 1 queue(s)", "use fewer groups", "qpairs=N")
+
+
+def eal_without(site, *flags):
+    return [word for word in programs.eal_arguments(site.lay_wire().vdev) if word not in flags]
+
+
+def test_nf_without_hugepages_exits_1_and_gives_both_ways_out(site):
+    site.configure(ECHO)
+    # Whatever hugepages this machine has, none are mounted there.
+    eal = [*eal_without(site, "--no-huge"), f"--huge-dir={site.folder}"]
+    assert_fails(site.adopt(programs.Nf(site.config, eal)), 1, "hugepages", "margay doctor", "--no-huge")
+
+
+def test_nf_with_too_little_memory_exits_1_and_says_how_to_give_more(site):
+    site.configure(ECHO)
+    eal = programs.eal_arguments(site.lay_wire().vdev, memory_mib=12)
+    assert_fails(site.adopt(programs.Nf(site.config, eal)), 1, "MiB of mbufs", "more memory (-m", "`backlog`")
+
+
+@pytest.mark.parametrize(
+    ("vdev", "status", "phrases"),
+    [
+        ("net_af_packet0,iface=absent", 2, ["has no port", "--vdev", "lines above"]),
+        ("net_absent0", 1, ["cannot find a device or its driver", "--vdev"]),
+    ],
+    ids=["interface", "driver"],
+)
+def test_nf_without_a_port_says_how_to_give_one(site, vdev, status, phrases):
+    site.configure(ECHO)
+    assert_fails(site.adopt(programs.Nf(site.config, programs.eal_arguments(vdev))), status, *phrases)
+
+
+@pytest.mark.parametrize("driver", ["af_packet", "tap"])
+def test_second_nf_on_a_port_in_use_exits_1_and_leaves_the_first_serving(site):
+    site.serve(ECHO)
+    assert_fails(launch(site, programs.NF), 1, "in use by another margay-nf", "stop that one")
+    assert site.client(ECHO).ask(b"first") == b"first"
+    site.expect(replies=1)
+
+
+def test_second_nf_with_the_same_file_prefix_exits_1_and_names_the_option(site):
+    site.configure(ECHO)
+    eal = eal_without(site, "--no-shconf")
+    site.adopt(programs.Nf(site.config, eal)).wait_for("is ready")
+    assert_fails(site.adopt(programs.Nf(site.config, eal)), 1, "another DPDK process", "--file-prefix")
 
 
 def test_unknown_kernel_exits_2_and_lists_the_built_in_ones(site):
