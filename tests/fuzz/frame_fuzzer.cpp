@@ -1,0 +1,156 @@
+// An input is a byte of options, and then frames, each behind a 16-bit length. They take the queue's path
+// through the parser and the table of fragments, and whatever would be sent is parsed as the client would.
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <vector>
+
+#include "group/client_policy.hpp"
+#include "net/frame.hpp"
+
+namespace margay::nf {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+
+constexpr config::MacAddress kOwnMac{2, 0, 0, 0, 0, 2};
+constexpr std::uint32_t kOwnAddress = 0xC6120002;
+constexpr unsigned kLongest = config::largest_datagram(1500) + kUdpBytes;
+
+void require(bool holds) {
+  if (!holds) std::abort();
+}
+
+std::uint32_t number_at(std::span<const std::byte> bytes, std::size_t at, std::size_t width) {
+  std::uint32_t number = 0;
+  for (const std::byte byte : bytes.subspan(at, width))
+    number = number << 8U | std::to_integer<unsigned>(byte);
+  return number;
+}
+
+bool inside(std::span<const std::byte> part, std::span<const std::byte> whole) {
+  return part.data() >= whole.data() && part.data() + part.size() <= whole.data() + whole.size();
+}
+
+/// A fuzzer would seldom get past these, so an option writes them.
+void address_to_us(Bytes& frame) {
+  if (frame.size() < kEthernetBytes + kIpBytes) return;
+  const auto put = [&](std::size_t at, std::size_t width, std::size_t number) {
+    for (; width-- > 0; number >>= 8U) frame[at + width] = static_cast<std::byte>(number);
+  };
+  std::memcpy(frame.data(), kOwnMac.data(), kOwnMac.size());
+  put(12, 2, 0x0800);
+  put(16, 2, frame.size() - kEthernetBytes);
+  put(30, 4, kOwnAddress);
+}
+
+class Queue {
+ public:
+  explicit Queue(Vouched vouched) : vouched_{vouched} { network_.address = {kOwnAddress, 24}; }
+
+  void take(Bytes frame) {
+    Datagram datagram{};
+    const std::optional<Frame> kind = parse_frame(frame, self_, vouched_, datagram);
+    if (!kind) {
+      require(inside(datagram.payload, frame));
+      reply_to(frame, datagram);
+    } else if (kind == Frame::kArp || kind == Frame::kPing) {
+      require(answer_frame(frame, *kind, self_) <= frame.size());
+      check_ethernet(frame);
+      require(may_answer(network_, number_at(frame, kind == Frame::kArp ? 38 : 30, 4)));
+    } else if (kind == Frame::kFragment) {
+      Held& held = held_.emplace_back(Held{std::move(frame)});
+      join(table_.add(read_fragment(held.frame.data()), &held, now_));
+    }
+    now_ += FragmentTable::kLifetime / 32;
+  }
+
+  void finish() {
+    table_.expire(Time::max());
+    for (void* packet : table_.discarded()) ++static_cast<Held*>(packet)->returns;
+    require(std::ranges::all_of(held_, [](const Held& held) { return held.returns == 1; }));
+  }
+
+ private:
+  struct Held {
+    Bytes frame;
+    unsigned returns = 0;
+  };
+
+  static void check_ethernet(const Bytes& answer) {
+    require((number_at(answer, 0, 1) & 1U) == 0);
+    require(std::memcmp(answer.data(), kOwnMac.data(), kOwnMac.size()) != 0);
+    require(std::memcmp(&answer[6], kOwnMac.data(), kOwnMac.size()) == 0);
+  }
+
+  void reply_to(const Bytes& request, const Datagram& datagram) const {
+    Bytes answer = request;
+    answer.resize(std::max(request.size(), kHeadersBytes + datagram.payload.size()) +
+                  sizeof(framing::Header));
+    answer.resize(write_reply(answer.data(), {.body = datagram.payload}, self_, false));
+    check_ethernet(answer);
+
+    config::Network far;
+    far.address = {datagram.client.address, 32};
+    Identity client{far, {}};
+    std::memcpy(client.mac.data(), &request[6], client.mac.size());
+    Datagram heard{};
+    require(!parse_frame(answer, client, {}, heard));
+    require(heard.client.address == kOwnAddress && heard.client.port == datagram.service_port);
+    require(heard.service_port == datagram.client.port &&
+            std::ranges::equal(heard.payload, datagram.payload));
+  }
+
+  void join(std::span<const FragmentTable::Packet> whole) const {
+    if (whole.empty()) return;
+    const Bytes& head = static_cast<Held*>(whole.front())->frame;
+    Bytes segment;
+    for (void* packet : whole) {
+      Held& held = *static_cast<Held*>(packet);
+      ++held.returns;
+      const Fragment fragment = read_fragment(held.frame.data());
+      require(fragment.datagram == read_fragment(head.data()).datagram && fragment.begin == segment.size());
+      require(fragment.last == (packet == whole.back()));
+      const std::byte* bytes =
+          held.frame.data() + kEthernetBytes + std::size_t{4} * (number_at(held.frame, 14, 1) & 15U);
+      segment.insert(segment.end(), bytes, bytes + (fragment.end - fragment.begin));
+    }
+    require(whole.size() <= config::kMaxFragments && segment.size() <= kLongest);
+    if (Datagram datagram{}; !parse_joined(head.data(), segment, datagram)) {
+      require(inside(datagram.payload, segment));
+      reply_to(head, datagram);
+    }
+  }
+
+  config::Network network_;
+  Identity self_{network_, kOwnMac};
+  Vouched vouched_;
+  FragmentTable table_{kLongest};
+  std::deque<Held> held_;
+  Time now_;
+};
+
+void run(std::span<const std::byte> input) {
+  if (input.empty()) return;
+  const std::uint32_t options = number_at(input, 0, 1);
+  Queue queue{{.ip = (options & 1U) != 0, .udp = (options & 2U) != 0}};
+  for (input = input.subspan(1); input.size() >= 2;) {
+    const auto bytes = input.subspan(2, std::min<std::size_t>(number_at(input, 0, 2), input.size() - 2));
+    input = input.subspan(2 + bytes.size());
+    Bytes frame{bytes.begin(), bytes.end()};  // With no spare capacity, so that any overrun is seen.
+    if ((options & 4U) != 0) address_to_us(frame);
+    queue.take(std::move(frame));
+  }
+  queue.finish();
+}
+
+}  // namespace
+}  // namespace margay::nf
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  margay::nf::run(std::as_bytes(std::span{data, size}));
+  return 0;
+}
