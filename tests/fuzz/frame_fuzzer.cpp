@@ -1,5 +1,7 @@
-// An input is a byte of options, and then frames, each behind a 16-bit length. They take the queue's path
+// An input is a byte of options, and then frames, each behind a byte of length. They take the queue's path
 // through the parser and the table of fragments, and whatever would be sent is parsed as the client would.
+
+#include <rte_ip.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -34,16 +36,37 @@ bool inside(std::span<const std::byte> part, std::span<const std::byte> whole) {
   return part.data() >= whole.data() && part.data() + part.size() <= whole.data() + whole.size();
 }
 
-/// A fuzzer would seldom get past these, so an option writes them.
-void address_to_us(Bytes& frame) {
-  if (frame.size() < kEthernetBytes + kIpBytes) return;
+enum class Shape : std::uint8_t { kAny, kArp, kIp, kUdp, kIcmp, kFragment, kCount };
+
+/// Writes the fields that a fuzzer would seldom guess together.
+void give_shape(Bytes& frame, Shape shape) {
+  if (shape == Shape::kAny || frame.size() < kHeadersBytes) return;
   const auto put = [&](std::size_t at, std::size_t width, std::size_t number) {
     for (; width-- > 0; number >>= 8U) frame[at + width] = static_cast<std::byte>(number);
   };
   std::memcpy(frame.data(), kOwnMac.data(), kOwnMac.size());
+  if (shape == Shape::kArp) {
+    put(12, 2, 0x0806);
+    put(14, 8, 0x0001'0800'06'04'0001);
+    put(38, 4, kOwnAddress);
+    return;
+  }
   put(12, 2, 0x0800);
-  put(16, 2, frame.size() - kEthernetBytes);
   put(30, 4, kOwnAddress);
+  if (shape == Shape::kIp) return;
+  put(14, 1, 0x45 + (number_at(frame, 14, 1) & 1U));
+  put(16, 2, frame.size() - kEthernetBytes);
+  put(20, 2, shape == Shape::kFragment ? number_at(frame, 20, 2) & 0x2007U : 0);
+  put(23, 1, shape == Shape::kIcmp ? 1 : 17);
+  if (shape == Shape::kIcmp) {
+    put(40, 2, 0);  // Any word of the message may balance its sum.
+    const std::size_t begin = kEthernetBytes + std::size_t{4} * (number_at(frame, 14, 1) & 15U);
+    put(40, 2,
+        rte_be_to_cpu_16(static_cast<std::uint16_t>(~rte_raw_cksum(&frame[begin], frame.size() - begin))));
+  }
+  if (shape != Shape::kFragment) return;
+  put(18, 2, number_at(frame, 18, 2) & 1U);
+  put(26, 4, kOwnAddress + 1);
 }
 
 class Queue {
@@ -136,11 +159,11 @@ void run(std::span<const std::byte> input) {
   if (input.empty()) return;
   const std::uint32_t options = number_at(input, 0, 1);
   Queue queue{{.ip = (options & 1U) != 0, .udp = (options & 2U) != 0}};
-  for (input = input.subspan(1); input.size() >= 2;) {
-    const auto bytes = input.subspan(2, std::min<std::size_t>(number_at(input, 0, 2), input.size() - 2));
-    input = input.subspan(2 + bytes.size());
+  for (input = input.subspan(1); !input.empty();) {
+    const auto bytes = input.subspan(1, std::min<std::size_t>(number_at(input, 0, 1), input.size() - 1));
+    input = input.subspan(1 + bytes.size());
     Bytes frame{bytes.begin(), bytes.end()};  // With no spare capacity, so that any overrun is seen.
-    if ((options & 4U) != 0) address_to_us(frame);
+    give_shape(frame, static_cast<Shape>((options >> 2U) % static_cast<unsigned>(Shape::kCount)));
     queue.take(std::move(frame));
   }
   queue.finish();

@@ -4,9 +4,9 @@ import random
 import struct
 import time
 
+import margay
 import pytest
 
-import margay
 from rig import config, programs, wire
 from rig.client import Message, Status, reply
 from rig.process import run
