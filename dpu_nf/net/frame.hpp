@@ -12,7 +12,7 @@ namespace margay::nf {
 /// Who this DPU is on its network.
 struct Identity {
   const config::Network& network;
-  config::MacAddress mac;
+  config::MacAddress mac{};
   bool mac_is_shared =
       false;  ///< With the far end, as net_tap gives its kernel interface the port's address.
 };
