@@ -11,6 +11,7 @@ export PYTHONPATH="$PWD/tools${PYTHONPATH:+:$PYTHONPATH}"
 build_packages=(
   g++ meson ninja-build pkgconf libdpdk-dev libibverbs-dev librdmacm-dev libyaml-cpp-dev libcli11-dev
   libspdlog-dev libfmt-dev nlohmann-json3-dev libsodium-dev libsystemd-dev libhwy-dev
+  libmicrohttpd-dev libevent-dev libncurses-dev
 )
 # What tools/rig needs to start the programs and talk to them.
 rig_packages=(python3 iproute2 ethtool util-linux mount sockperf)
@@ -19,7 +20,7 @@ bench_packages=(dpdk-dev python3-scapy)
 test_packages=(
   ccache libgtest-dev libgmock-dev python3-pytest python3-numpy python3-scapy iputils-ping
   python3-pip python3-setuptools python3-wheel python3-yaml dataset-fashion-mnist
-  qemu-system-x86 busybox-static kmod cpio xz-utils ibverbs-providers rdmacm-utils
+  qemu-system-x86 busybox-static kmod cpio xz-utils ibverbs-providers rdmacm-utils dpdk-dev prometheus tmux gnuplot-nox
 )
 lint_packages=(clang-format-16 clang-tidy-16 shellcheck mypy python3-numpy python3-venv ca-certificates jq)
 

@@ -37,7 +37,7 @@ std::vector<std::string> drop_warnings(const config::Config& config, const Ledge
     }
   };
   warn_of(Frame::kFragment,
-          "IP fragment(s) that made no whole datagram: some were lost, overlapped, or were more than eight");
+          "IP fragment(s) that made no whole datagram: lost, repeated, overlapping, or more than eight");
   warn_of(Frame::kTruncated,
           "datagram(s) that the port had cut short: net_af_packet does that to all that outgrow a frame, so "
           "use net_tap");

@@ -1,4 +1,7 @@
 fuzz_targets = {'config': shared, 'framing': nf_core, 'ring': simulation, 'safetensors': host_core}
+if dpdk.found()
+  fuzz_targets += {'frame': [nf_net, dpdk]}
+endif
 
 # Only Clang links these, in the build that tools/fuzz makes. Every build declares them, for clang-tidy.
 fuzzers = []

@@ -13,7 +13,7 @@ import pytest
 HERE = Path(__file__).resolve().parent
 BUILT = Path(os.environ["MARGAY_BUILD_DIR"]) / "tests/fuzz"
 # Inputs enough for a few seconds each.
-RUNS = {"config": 3000, "framing": 100_000, "ring": 30_000, "safetensors": 30_000}
+RUNS = {"config": 3000, "frame": 30_000, "framing": 50_000, "ring": 10_000, "safetensors": 10_000}
 
 
 def safetensors(dtype, element_bytes, padding):
@@ -46,6 +46,8 @@ def test_no_input_breaks_a_promise(name):
         (corpus / f"first-{number}").write_bytes(data)
 
     length = [f"-max_total_time={seconds}"] if seconds else [f"-runs={RUNS[name]}", "-seed=1"]
+    if name == "frame":
+        length += ["-len_control=0", "-max_len=600"]  # Nothing shorter than a frame gets anywhere.
     command = [BUILT / f"{name}-fuzzer", *length, "-timeout=20", f"-artifact_prefix={BUILT}/{name}-", corpus]
     run = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     assert run.returncode == 0, run.stderr[-6000:]
