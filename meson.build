@@ -17,6 +17,8 @@ build_host = get_option('host').allowed()
 # For code off the request path, which -O3 only makes slow to build.
 cold = get_option('optimization') in ['2', '3'] ? ['optimization=1'] : []
 
+shared_data = get_option('datadir') / 'margay'
+
 subdir('shared')
 subdir('dpu_nf')
 subdir('tools')
@@ -25,7 +27,15 @@ if build_host
   subdir('host_gpu')
   subdir('tools/bench')
 endif
+subdir('config')
+subdir('man')
 subdir('tests')
+
+# Laid out as in the checkout, so that the pages' links hold.
+manual = get_option('datadir') / 'doc/margay'
+install_data('README.md', 'CONTRIBUTING.md', install_dir: manual)
+install_subdir('docs', install_dir: manual)
+install_symlink('config', pointing_to: '../../margay/config', install_dir: manual)
 
 summary({
   'margay-nf': dpdk.found(),

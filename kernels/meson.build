@@ -69,6 +69,9 @@ built_in_kernels = static_library('kernels',
   dependencies: [kernel_header, cuda_runtime, dependency('libhwy', include_type: 'system')],
 )
 
+install_data('lenet/fashion-mnist.safetensors', install_dir: shared_data / 'models')
+install_data('examples/accumulate.cpp', 'examples/meson.build', 'examples/scale.cpp',
+             install_dir: shared_data / 'examples')
 install_subdir('include/margay', install_dir: get_option('includedir'))
 install_headers('../shared/ring/format.hpp', subdir: 'margay/detail/ring')
 import('pkgconfig').generate(

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/errors.hpp"
+#include "base/text.hpp"
 #include "config/nearest.hpp"
 #include "config/scalars.hpp"
 
@@ -24,9 +25,9 @@ bool is_name(std::string_view text) {
 /// "a, b or c", cut short where a file has very many names.
 std::string alternatives(std::span<const std::string> words) {
   constexpr std::size_t kMostListed = 16;
-  if (words.size() > kMostListed) return fmt::format("{}, ...", fmt::join(words.first(kMostListed), ", "));
+  if (words.size() > kMostListed) return listed(words.first(kMostListed)) + ", ...";
   if (words.size() == 1) return words.front();
-  return fmt::format("{} or {}", fmt::join(words.first(words.size() - 1), ", "), words.back());
+  return fmt::format("{} or {}", listed(words.first(words.size() - 1)), words.back());
 }
 
 /// Empty if no candidate is near.

@@ -57,6 +57,7 @@ class Machine:
         self.probe = {"runtime_version": "13.0", "driver_version": "13.0", "why_no_gpu": None}
         self.probe["gpus"] = [self.gpu]
         self.probe_script = None
+        self.key = folder / config.write_key(folder)
         self.configure()
 
     def write(self, path, text):

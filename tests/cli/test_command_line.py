@@ -23,7 +23,11 @@ def test_help_and_version_need_nothing():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([], "subcommand"),
+        ([], "name a command; the commands are check, doctor"),
+        (["CONFIG"], 'margay.yaml" is not a command; the commands are check, doctor'),
+        (["chekc", "CONFIG"], '"chekc" is not a command'),
+        (["check"], "file is required"),
+        (["check", "absent.yaml"], "cannot read the configuration"),
         (["doctor"], "file is required"),
         (["doctor", "absent.yaml"], "cannot read the configuration"),
         (["doctor", "/dev/null"], "/dev/null"),
@@ -168,11 +172,11 @@ def test_a_spoilt_file_troubles_only_its_own_check(machine, how, file, troubles)
 
 
 @spoilings
-def test_with_every_file_spoilt_nothing_passes_but_what_the_probe_says(machine, how):
+def test_with_every_file_spoilt_nothing_passes_but_the_key_and_what_the_probe_says(machine, how):
     for file in machine.files():
         spoil(file, how)
     passed = {finding.check for finding in machine.examine().findings if finding.status == "pass"}
-    assert passed == {"driver", "gpu", "write_ordering"}
+    assert passed == {"key_file", "driver", "gpu", "write_ordering"}
 
 
 def test_shm_and_cpu_are_only_warned_on_a_machine_with_nothing(machine):
@@ -180,3 +184,19 @@ def test_shm_and_cpu_are_only_warned_on_a_machine_with_nothing(machine):
         machine.remove(folder)
     machine.configure(SHM)
     assert machine.examine().troubles == {"hugepages": "warn", "lcores": "warn"}
+
+
+@pytest.mark.parametrize("role", ["--dpu", "--host"])
+@pytest.mark.parametrize(
+    ("change", "status", "found"),
+    [
+        (Path.unlink, "fail", "No such file or directory"),
+        (lambda key: key.write_text("short\n"), "fail", "it has fewer than 16 characters"),
+        (lambda key: key.chmod(0o644), "warn", "may be read by every user"),
+    ],
+)
+def test_the_key_must_be_usable_and_private(machine, role, change, status, found):
+    change(machine.key)
+    report = machine.examine(role)
+    assert report.troubles == {"key_file": status}
+    assert report["key_file"].found.endswith(found)

@@ -7,7 +7,7 @@ from machine import MIB, POOL, SHM
 
 def test_a_fit_dpu_passes_every_check(machine):
     report = machine.examine("--dpu")
-    assert report.checks == ["hugepages", "lcores", "memlock", "rdma_devices", "gid", "rdma_port"]
+    assert report.checks == ["hugepages", "lcores", "key_file", "memlock", "rdma_devices", "gid", "rdma_port"]
     assert report.troubles == {}
 
 

@@ -11,9 +11,9 @@ GPUDIRECT_CHECKS = ["gpudirect", "write_ordering", "bar1", "pcie", "iommu"]
 @pytest.mark.parametrize(
     ("keys", "checks"),
     [
-        ({}, ["driver", "gpu", *RDMA_CHECKS, *GPUDIRECT_CHECKS]),
-        ({"rdma": {"rings_in": "pinned"}}, ["driver", "gpu", *RDMA_CHECKS]),
-        ({"backend": "cpu"}, RDMA_CHECKS),
+        ({}, ["key_file", "driver", "gpu", *RDMA_CHECKS, *GPUDIRECT_CHECKS]),
+        ({"rdma": {"rings_in": "pinned"}}, ["key_file", "driver", "gpu", *RDMA_CHECKS]),
+        ({"backend": "cpu"}, ["key_file", *RDMA_CHECKS]),
         ({"link": SHM, "backend": "cuda"}, ["driver", "gpu"]),
         ({"link": SHM, "backend": "cpu"}, []),
     ],

@@ -27,3 +27,21 @@ provide_root() {
       "$suite" "$folder" "deb $server $suite main" </dev/null &&
     echo "$recipe" >"$folder/.recipe"
 }
+
+# in_system ROOT SHARED PLACE FOLDER COMMAND...: runs it in that folder of the root, with this machine's folder
+# SHARED, unless that is empty, at PLACE. Its mounts and its processes end with it.
+in_system() {
+  # shellcheck disable=SC2016  # The inner shell expands them.
+  unshare --mount --pid --fork --kill-child sh -ec '
+    root=$0 shared=$1 place=$2 folder=$3
+    shift 3
+    mount --bind "$root" "$root"  # The tests unshare their mounts, which needs / to be a mount point.
+    if [ -n "$shared" ]; then mkdir -p "$root$place" && mount --bind "$shared" "$root$place"; fi
+    mount --rbind /dev "$root/dev"
+    mount --rbind /sys "$root/sys"
+    mount -t proc proc "$root/proc"
+    mount -t tmpfs tmp "$root/tmp"
+    # Linux refuses a user namespace to a process under chroot, but not under pivot_root.
+    cd "$root" && pivot_root . mnt && umount --lazy /mnt
+    exec env -i -C "$folder" PATH=/usr/sbin:/usr/bin LANG=C.UTF-8 HOME=/root DEBIAN_FRONTEND=noninteractive "$@"' "$@"
+}

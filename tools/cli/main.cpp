@@ -1,6 +1,8 @@
 #include <CLI/CLI.hpp>
 
+#include "base/errors.hpp"
 #include "base/program.hpp"
+#include "base/text.hpp"
 #include "call/command_line.hpp"
 #include "check/command_line.hpp"
 #include "doctor/command_line.hpp"
@@ -9,6 +11,15 @@
 
 namespace margay::cli {
 namespace {
+
+[[noreturn]] void ask_for_command(const CLI::App& app) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
+  const std::vector<std::string> words = app.remaining();
+  throw UsageError{"{}; the commands are {}, as in `margay check FILE`",
+                   words.empty() ? "name a command" : in_quotes(words.front()) + " is not a command",
+                   listed(names)};
+}
 
 int run(int argc, char** argv) {
   CLI::App app{"Tools for those who run margay.", "margay"};
@@ -25,6 +36,7 @@ int run(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() != 0 && app.get_subcommands().empty()) ask_for_command(app);
     return app.exit(error) == 0 ? 0 : 2;
   }
   return status;

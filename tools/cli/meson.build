@@ -2,6 +2,7 @@ cli_libraries = []
 cli_sources = files(
   'doctor/checks/cpus.cpp',
   'doctor/checks/gpu.cpp',
+  'doctor/checks/key.cpp',
   'doctor/checks/memory.cpp',
   'doctor/checks/needs.cpp',
   'doctor/checks/pci.cpp',
@@ -9,6 +10,7 @@ cli_sources = files(
   'doctor/checks/roles.cpp',
   'doctor/child.cpp',
   'doctor/command.cpp',
+  'doctor/facts/key.cpp',
   'doctor/facts/pci.cpp',
   'doctor/facts/probe.cpp',
   'doctor/facts/rdma.cpp',

@@ -27,9 +27,10 @@ std::vector<std::size_t> choose_hosts(const config::Config& config, const Option
   return chosen;
 }
 
-Facts gather(const Options& options, bool with_gpus) {
+Facts gather(const config::Config& config, const Options& options, bool with_gpus) {
   const Tree tree{options.root};
   Facts facts;
+  for (const config::Host& host : config.hosts) facts.keys.push_back(read_key(host));
   facts.hugepages = read_hugepages(tree);
   facts.lockable_bytes = read_lockable_bytes(tree);
   facts.cpus = read_cpus(tree);
@@ -52,7 +53,7 @@ bool run(const Options& options) {
   const std::vector<std::size_t> hosts = choose_hosts(config, options);
   const bool with_gpus = std::ranges::any_of(
       hosts, [&](std::size_t host) { return config.hosts[host].backend != config::Backend::kCpu; });
-  const Facts facts = gather(options, with_gpus);
+  const Facts facts = gather(config, options, with_gpus);
 
   std::vector<Role> roles;
   if (options.dpu || !options.host) roles.push_back(examine_dpu(config, facts));

@@ -66,6 +66,9 @@ Role examine_dpu(const config::Config& config, const Facts& facts) {
   Role role;
   add(role, "hugepages", check_hugepages(facts.hugepages, packet_bytes(config), lack));
   add(role, "lcores", check_lcores(facts.cpus, config.groups, lack));
+  for (std::size_t index = 0; index < config.hosts.size(); ++index) {
+    if (const auto& key = facts.keys[index]) add(role, "key_file", check_key(*key), &config.hosts[index]);
+  }
   if (verbs_hosts.empty()) return role;
 
   add(role, "memlock", check_memlock(facts.lockable_bytes, mirrors, has_nic ? packet_bytes(config) : 0));
@@ -79,6 +82,7 @@ Role examine_dpu(const config::Config& config, const Facts& facts) {
 Role examine_host(const config::Config& config, std::size_t host_index, const Facts& facts) {
   const config::Host& host = config.hosts[host_index];
   Role role{host.name, {}};
+  if (const auto& key = facts.keys[host_index]) add(role, "key_file", check_key(*key));
   const bool wants_gpu = host.backend != config::Backend::kCpu;
   const bool has_gpu = wants_gpu && examine_gpu(role, host, facts);
   if (host.link != config::LinkKind::kVerbs) return role;

@@ -82,7 +82,14 @@ struct Probe {
   probe::Report report;
 };
 
+struct Key {
+  std::filesystem::path file;
+  std::optional<std::string> failure;  ///< Why the programs would refuse it.
+  bool open_to_all = false;
+};
+
 struct Facts {
+  std::vector<std::optional<Key>> keys;  ///< One for each host; empty where it has no `key_file`.
   Hugepages hugepages;
   std::optional<std::uint64_t> lockable_bytes;
   std::optional<Cpus> cpus;

@@ -1,0 +1,100 @@
+#include "check/command.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "base/text.hpp"
+#include "check/eal_line.hpp"
+#include "config/reader.hpp"
+#include "config/scalars.hpp"
+#include "doctor/checks/needs.hpp"
+
+namespace margay::check {
+namespace {
+
+using config::Config;
+using doctor::size_text;
+
+constexpr std::array kFramings{"raw", "sockperf", "margay"};
+constexpr std::array kBackends{"auto", "cuda", "cpu"};
+
+std::string counted(unsigned count, const char* noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+unsigned workers_on(const Config& config, std::size_t host) {
+  unsigned workers = 0;
+  for (const config::Group& group : config.groups) {
+    for (const config::Rings& rings : group.rings) workers += rings.host == host ? rings.count : 0;
+  }
+  return workers;
+}
+
+void print_services(const Config& config) {
+  fmt::print("Services on {}\n", config::address_text(config.network.address.address));
+  for (const config::Service& service : config.services) {
+    fmt::print("  {}: UDP port {}, kernel {}, {} framing, requests of up to {} bytes, timeout {:g} s\n",
+               service.name, service.udp_port,
+               config::names_plug_in(service.kernel) ? in_quotes(service.kernel) : service.kernel,
+               kFramings.at(static_cast<std::size_t>(service.framing)), service.max_request,
+               std::chrono::duration<double>{service.timeout}.count());
+  }
+}
+
+void print_groups(const Config& config) {
+  fmt::print("\nGroups\n");
+  for (const config::Group& group : config.groups) {
+    fmt::print("  queue {} on {}{}{}\n", group.queue,
+               group.lcore ? fmt::format("lcore {}", *group.lcore) : "the main lcore",
+               group.udp_ports.empty() ? "" : ", for UDP ports ", listed(group.udp_ports));
+    for (const config::Rings& rings : group.rings) {
+      fmt::print("    {}: {} on {}\n", config.services[rings.service].name, counted(rings.count, "worker"),
+                 config.hosts[rings.host].name);
+    }
+  }
+}
+
+void print_hosts(const Config& config) {
+  fmt::print("\nHosts\n");
+  for (std::size_t index = 0; index < config.hosts.size(); ++index) {
+    const config::Host& host = config.hosts[index];
+    const std::string link = host.link == config::LinkKind::kShm
+                                 ? "shm at " + in_quotes(host.socket_path.native())
+                                 : "verbs at " + config::to_string(host.address);
+    fmt::print("  {}: {} for {}, backend {}, {}\n", host.name,
+               counted(host.max_dpus * workers_on(config, index), "worker"), counted(host.max_dpus, "DPU"),
+               kBackends.at(static_cast<std::size_t>(host.backend)), link);
+  }
+}
+
+void print_memory(const Config& config) {
+  fmt::print("\nMemory, without the kernels' own; a ring with no `bytes` is sized as for echo\n");
+  fmt::print("  DPU: {} for DPDK\n", size_text(doctor::packet_bytes(config)));
+  for (std::size_t index = 0; index < config.hosts.size(); ++index) {
+    const config::Host& host = config.hosts[index];
+    const std::uint64_t rings = doctor::ring_bytes(config, index);
+    if (host.link == config::LinkKind::kVerbs) {
+      fmt::print("  DPU: {} to mirror the rings of {}\n", size_text(rings), host.name);
+    }
+    fmt::print("  host {}: {} of rings\n", host.name, size_text(host.max_dpus * rings));
+  }
+}
+
+}  // namespace
+
+void run(const std::string& config_file) {
+  const Config config = config::read_file(config_file);
+  print_services(config);
+  print_groups(config);
+  print_hosts(config);
+  print_memory(config);
+
+  fmt::print("\nTo serve, with hugepages (-a PCI-ADDRESS keeps EAL to the devices that it names)\n  {}\n",
+             serving_line(config, config_file));
+  if (const auto line = trial_line(config, config_file)) {
+    fmt::print("To try it with no NIC and no hugepages, on a veth named dpu\n  {}\n", *line);
+  }
+}
+
+}  // namespace margay::check
