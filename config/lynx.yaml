@@ -7,6 +7,7 @@
 # Then, from a client:
 #   sockperf under-load -i 198.18.0.2 -p 11111 -m 64 --mps 100000    # busy_wait
 #   sockperf ping-pong  -i 198.18.0.2 -p 11112 -m 800                # lenet
+# yaml-language-server: $schema=margay.schema.json
 version: 1
 idle: poll
 

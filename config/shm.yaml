@@ -1,5 +1,6 @@
 # margay-nf and margay-host on one machine, linked by shared memory. It needs no RDMA NIC and no GPU.
 # docs/configuration.md lists every key.
+# yaml-language-server: $schema=margay.schema.json
 version: 1
 
 network:

@@ -39,6 +39,8 @@ void check_characters(std::string_view yaml, std::string_view file) {
     } else if (yaml.substr(at, 2) == "\u00A0") {
       // It comes with text pasted from a web page, and looks like a space to all but the parser.
       if (!in_comment) refuse(file, line, "found a no-break space (U+00A0); use plain spaces");
+    } else if (yaml.substr(at, 3) == "```" && (at == 0 || yaml[at - 1] == '\n')) {
+      refuse(file, line, "found a Markdown fence (```); remove this line");
     } else if (byte < ' ' && yaml.substr(at, 2) != "\r\n") {
       refuse(file, line,
              fmt::format("found the control character {}; save the file as UTF-8 with LF or CRLF line ends",

@@ -238,6 +238,7 @@ TEST(ConfigErrors, YamlThatCouldBeMisreadIsRefusedWithItsLine) {
       {"mtu: ", "mtu:\t", 4, "", "tab"},
       {"mtu: ", "mtu:\u00A0", 4, "", "no-break space"},
       {"groups:", "---\ngroups:", 15, "", "second document"},
+      {"groups:", "```\ngroups:", 15, "", "Markdown fence"},
       {"groups:", "\x04groups:", 15, "", "control character"},
       {"batch: 32", "args:\n      text: 'open", 14, "", "never closed"},
       {"kernel: echo", R"(kernel: "a\0b.so")", 11, "", "zero byte"},

@@ -41,7 +41,6 @@ in_system() {
     mount --rbind /sys "$root/sys"
     mount -t proc proc "$root/proc"
     mount -t tmpfs tmp "$root/tmp"
-    # Linux refuses a user namespace to a process under chroot, but not under pivot_root.
-    cd "$root" && pivot_root . mnt && umount --lazy /mnt
-    exec env -i -C "$folder" PATH=/usr/sbin:/usr/bin LANG=C.UTF-8 HOME=/root DEBIAN_FRONTEND=noninteractive "$@"' "$@"
+    chroot "$root" env -i -C "$folder" PATH=/usr/sbin:/usr/bin LANG=C.UTF-8 HOME=/root \
+      DEBIAN_FRONTEND=noninteractive "$@"' "$@"
 }

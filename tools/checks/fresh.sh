@@ -42,7 +42,7 @@ install_under_opt() {
 test_installed() {
   local prefix=$1
   shift
-  add_packages python3-pytest python3-numpy iproute2 ethtool && mkdir -p "$fresh/check" &&
+  add_packages python3-pytest python3-numpy iproute2 ethtool mount && mkdir -p "$fresh/check" &&
     cp -r tools/rig tests/support tests/install "$fresh/check" &&
     in_fresh /check/install env PYTHONPATH=/check python3 -m pytest -q --tb=short "--prefix=$prefix" "$@"
 }
@@ -50,7 +50,7 @@ test_installed() {
 check_packages() {
   local files built=$PWD/.cache/packages
   step "Installing Debian 12" renew ccache && step "Cloning" clone &&
-    step "Building the packages" quietly in_fresh /margay tools/package || return
+    step "Building the packages" in_fresh /margay env DEB_BUILD_OPTIONS=terse tools/package || return
   rm -rf "$built" && mkdir "$built" && cp "$fresh"/margay/build-package/*.{deb,changes,buildinfo} "$built"
   step "Running lintian" lintian --fail-on error,warning "$built"/*.changes
 
