@@ -100,10 +100,14 @@ def test_the_sample_is_valid_and_has_every_key(refusal):
     assert refusal(EVERY_KEY) == ""
     for rule in SCHEMA, *SCHEMA["definitions"].values():
         if "properties" in rule:
-            assert {key for _, value, its in PLACES if its is rule for key in value} == set(rule["properties"])
+            assert {key for _, value, its in PLACES if its is rule for key in value} == set(
+                rule["properties"]
+            )
 
 
-@pytest.mark.parametrize("file", sorted(set(CONFIG.glob("*.yaml")) - {CONFIG / "alerts.yaml"}), ids=lambda file: file.name)
+@pytest.mark.parametrize(
+    "file", sorted(set(CONFIG.glob("*.yaml")) - {CONFIG / "alerts.yaml"}), ids=lambda file: file.name
+)
 def test_a_shipped_config_is_valid_and_names_the_schema(file):
     VALIDATOR.validate(yaml.safe_load(file.read_text()))
     assert "$schema=margay.schema.json" in file.read_text()

@@ -27,7 +27,9 @@ def prefix(request, tmp_path_factory):
         return given
     root = tmp_path_factory.mktemp("root")
     build = programs.built(programs.HOST).parents[1]
-    subprocess.run(["meson", "install", "-C", build, "--no-rebuild", "--quiet", "--destdir", root], check=True)
+    subprocess.run(
+        ["meson", "install", "-C", build, "--no-rebuild", "--quiet", "--destdir", root], check=True
+    )
     return next(root.rglob("bin/margay")).parents[1]
 
 

@@ -14,7 +14,9 @@ from serving import ECHO, LENET, check_echo_and_lenet, notify_socket, started
 
 def nf_command(prefix, file, kind):
     """The line that `margay check` prints with that flag in it."""
-    (line,) = re.findall(rf"^  (margay-nf .*{kind}.*)", run(prefix / "bin/margay", "check", file), re.MULTILINE)
+    (line,) = re.findall(
+        rf"^  (margay-nf .*{kind}.*)", run(prefix / "bin/margay", "check", file), re.MULTILINE
+    )
     program, *arguments = shlex.split(line)
     return [prefix / "bin" / program, *arguments]
 
@@ -56,8 +58,10 @@ def test_the_example_configs_load(prefix):
 
 def test_an_example_kernel_builds_against_the_header_and_runs(prefix, folder):
     script = """
-        g++ -shared -fPIC $(pkg-config --define-prefix --cflags margay) "$0/share/margay/examples/scale.cpp" -o scale.so
-        printf '\\0\\0\\200\\77' | "$0/bin/margay-host" try ./scale.so --arg factor=10 --as f32 --backend cpu
+        cp "$0/share/margay/examples/scale.cpp" .
+        g++ -shared -fPIC $(pkg-config --define-prefix --cflags margay) scale.cpp -o scale.so
+        printf '\\0\\0\\200\\77' >one
+        "$0/bin/margay-host" try ./scale.so one --arg factor=10 --as f32 --backend cpu
     """
     environment = os.environ | {"PKG_CONFIG_PATH": str(prefix / "share/pkgconfig")}
     output = subprocess.check_output(["sh", "-ec", script, prefix], cwd=folder, env=environment, text=True)

@@ -11,7 +11,10 @@ from rig.process import run
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 DEBIAN = CHECKOUT / "debian"
-UNITS = {"margay-nf.service": "margay-dpu.margay-nf.service", "margay-host@gpu0.service": "margay-host@.service"}
+UNITS = {
+    "margay-nf.service": "margay-dpu.margay-nf.service",
+    "margay-host@gpu0.service": "margay-host@.service",
+}
 
 
 def files_under(folder):
