@@ -56,9 +56,7 @@ std::optional<std::string> trial_line(const config::Config& config, const std::s
   const config::Network& network = config.network;
   const bool steers =
       std::ranges::any_of(config.groups, [](const config::Group& group) { return !group.udp_ports.empty(); });
-  constexpr unsigned kMostQueues = 16;
-  if (steers || network.isolate == config::Isolate::kOn || network.mtu > 1500 || network.port != "0" ||
-      config.groups.size() > kMostQueues) {
+  if (steers || network.isolate == config::Isolate::kOn || network.mtu > 1500 || network.port != "0") {
     return std::nullopt;
   }
 
