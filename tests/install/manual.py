@@ -24,6 +24,7 @@ EXCUSES = {
     ("kernels.md", "$ python3"): "tests/gpu/test_tutorial.py runs it",
     ("kernels.md", "margay-host --config"): "it needs the tutorial's plug-in, and /dev/net/tun",
     ("operations.md", "rule_files:"): "it is Prometheus's configuration",
+    ("port.md", "echo /ethdev"): "it needs DPDK's tools, which are a package of their own",
     ("port.md", "ip address add"): "it needs a BlueField",
 }
 
