@@ -1,6 +1,9 @@
 #include <spdlog/spdlog.h>
 #include <CLI/CLI.hpp>
 
+#include <cstdio>
+#include <cstdlib>
+
 #include "base/program.hpp"
 #include "base/text.hpp"
 #include "config/reader.hpp"
@@ -33,6 +36,7 @@ void serve(const std::string& config_file, const std::string& name) {
   spdlog::info("draining; a second signal ends the drain");
   server.begin_drain();
   while (!server.drained() && !wait_for_stop_signal(std::chrono::milliseconds{5})) server.tend();
+  server.stop();
 }
 
 int run(int argc, char** argv) {
@@ -89,5 +93,9 @@ int run(int argc, char** argv) {
 }  // namespace margay::host
 
 int main(int argc, char** argv) {
-  return margay::run_program("margay-host", [&] { return margay::host::run(argc, argv); });
+  const int status = margay::run_program("margay-host", [&] { return margay::host::run(argc, argv); });
+  if (status != EXIT_FAILURE) return status;
+  // A kernel may still run. Exit handlers would free what it uses, and CUDA's would wait for it.
+  static_cast<void>(std::fflush(nullptr));
+  std::_Exit(status);
 }

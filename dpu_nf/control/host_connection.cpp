@@ -11,20 +11,7 @@ namespace {
 constexpr Duration kConnectLimit = std::chrono::seconds{1};
 constexpr Duration kDockWait = std::chrono::microseconds{200};
 
-void require_as_asked(const control::Ask& ask, const ring::Layout& layout) {
-  ring::validate(layout);
-  const auto as_asked = [](const std::vector<control::Want>& wants, const ring::LinkLayout& link) {
-    std::size_t next = 0;
-    for (const control::Want& want : wants) {
-      for (std::uint32_t i = 0; i < want.count; ++i, ++next) {
-        if (next >= link.workers.size() || link.workers[next].shape.max_body < want.max_body) return false;
-      }
-    }
-    return next == link.workers.size();
-  };
-  if (!std::ranges::equal(ask.links, layout.links, as_asked))
-    throw Error{"the host lent other workers than asked"};
-}
+Error kernel_fault() { return Error{"a kernel faulted there or is stuck; its log says more"}; }
 
 }  // namespace
 
@@ -52,8 +39,7 @@ HostConnection::HostConnection(const HostPlan& plan, std::stop_token stop)
       stream_{control::Stream::connect(plan.host, Clock::now() + kConnectLimit, stop_)},
       session_{stream_, control::Role::kDpu, plan.key} {
   session_.send(plan.ask);
-  grant_ = session_.expect_grant();
-  require_as_asked(plan.ask, grant_.layout);
+  grant_ = session_.expect_grant(plan.ask);
 
   transport_ = plan.host.link == config::LinkKind::kShm ? make_shm_transport(stream_, grant_)
                                                         : make_verbs_transport(plan.host, grant_, stop_);
@@ -64,20 +50,23 @@ HostConnection::HostConnection(const HostPlan& plan, std::stop_token stop)
     channels_.emplace_back(transport_->open_link(link), grant_.layout.links[link], options);
   }
   session_.keep_alive(plan.host.lost_after, grant_.lost_after_ms);
-  for (Channel& channel : channels_) prove(channel);
+  for (std::size_t link = 0; link < channels_.size(); ++link) prove(link);
 
   for (std::size_t link = 0; link < plan.docks.size(); ++link) plan.docks[link]->offer(channels_[link]);
   while (docks_that_are(Dock::State::kOffered) > 0) std::this_thread::sleep_for(kDockWait);
 }
 
 /// RDMA can connect and still not reach a running kernel, as when PCIe diverts peer-to-peer traffic.
-void HostConnection::prove(Channel& channel) {
+void HostConnection::prove(std::size_t link) {
+  Channel& channel = channels_[link];
   channel.begin_proof();
   const Time deadline = Clock::now() + control::kSetupLimit;
   while (!channel.advance_proof(Clock::now())) {
     if (channel.failure() != nullptr || Clock::now() > deadline || stop_.stop_requested()) {
-      throw Error{"a trial round trip through its workers failed: {}; run `margay doctor` on both machines",
-                  channel.failure() != nullptr ? channel.failure() : "they did not answer"};
+      const std::string set_up = transport_->describe(link);
+      throw Error{"a trial round trip through its workers failed: {}; run `margay doctor` on both machines{}",
+                  channel.failure() != nullptr ? channel.failure() : "they did not answer",
+                  set_up.empty() ? "" : ". The link is " + set_up};
     }
     listen(std::chrono::milliseconds{1});
   }
@@ -88,13 +77,30 @@ HostConnection::~HostConnection() {
   while (docks_that_are(Dock::State::kEmpty) < channels_.size()) std::this_thread::sleep_for(kDockWait);
 }
 
-void HostConnection::watch() {
-  while (!stop_.stop_requested()) {
-    listen(control::kPollWait);
-    if (host_draining_) order(Dock::Order::kDrain);
-    const bool all_let_go = docks_that_are(Dock::State::kEmpty) == channels_.size();
-    require_no_failed_channel();
-    if (all_let_go) break;
+std::vector<std::string> HostConnection::describe_links() const {
+  std::vector<std::string> lines;
+  for (std::size_t link = 0; link < channels_.size(); ++link) {
+    if (const std::string set_up = transport_->describe(link); !set_up.empty())
+      lines.push_back(fmt::format("link {} to host {}: {}", link, plan_.host.name, set_up));
+  }
+  return lines;
+}
+
+void HostConnection::watch(const std::function<void()>& meanwhile) {
+  try {
+    while (!stop_.stop_requested()) {
+      meanwhile();
+      listen(control::kPollWait);
+      if (host_draining_) order(Dock::Order::kDrain);
+      const bool all_let_go = docks_that_are(Dock::State::kEmpty) == channels_.size();
+      require_no_failed_channel();
+      if (all_let_go) break;
+    }
+  } catch (const Error&) {
+    // A heartbeat that cannot be sent, or the end of the RDMA link, can overtake the host's last word.
+    kernel_faulted_ = kernel_faulted_ || session_.left_unread(control::kKernelFault);
+    if (kernel_faulted_) throw kernel_fault();
+    throw;
   }
   session_.notify(control::kDrained);
 }
@@ -103,7 +109,7 @@ void HostConnection::listen(Duration wait) {
   const std::optional<std::string> message = session_.poll(wait);
   host_draining_ |= message == control::kDraining;
   kernel_faulted_ = message == control::kKernelFault;
-  if (kernel_faulted_) throw Error{"a kernel faulted there; its log says more"};
+  if (kernel_faulted_) throw kernel_fault();
   transport_->tend();
 }
 
@@ -118,7 +124,7 @@ std::size_t HostConnection::docks_that_are(Dock::State state) const {
 
 void HostConnection::require_no_failed_channel() const {
   for (const Dock* dock : plan_.docks) {
-    if (dock->state == Dock::State::kEmpty && dock->channel->failure() != nullptr) {
+    if (dock->state != Dock::State::kInUse && dock->channel->failure() != nullptr) {
       throw Error{"its link failed: {}", dock->channel->failure()};
     }
   }

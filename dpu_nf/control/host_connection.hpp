@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 
 #include "control/session.hpp"
 #include "group/group_core.hpp"
@@ -28,10 +29,13 @@ class HostConnection {
   ~HostConnection();
 
   /// Returns when the host has drained or a stop is requested. Throws when the host is lost.
-  void watch();
+  /// Calls `meanwhile` every few milliseconds.
+  void watch(const std::function<void()>& meanwhile);
+  /// How each link is set up, where there is anything to tell.
+  [[nodiscard]] std::vector<std::string> describe_links() const;
 
  private:
-  void prove(Channel& channel);
+  void prove(std::size_t link);
   void listen(Duration wait);
   void order(Dock::Order order) const;
   [[nodiscard]] std::size_t docks_that_are(Dock::State state) const;

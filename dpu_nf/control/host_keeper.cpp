@@ -18,8 +18,38 @@ void pause_for(Duration pause, const std::stop_token& stop) {
 
 }  // namespace
 
+void StateLog::up(std::vector<std::string> links, Time now) {
+  links_ = std::move(links);
+  cause_.reset();
+  tell(now);
+}
+
+void StateLog::down(std::string cause, Time now) {
+  if (cause == cause_) return catch_up(now);
+  cause_ = std::move(cause);
+  tell(now);
+}
+
+void StateLog::catch_up(Time now) {
+  if (untold_ && limit_.open(now)) tell(now);
+}
+
+void StateLog::tell(Time now) {
+  const std::optional<std::string> note = limit_.pass(now);
+  untold_ = !note;
+  if (!note) return;
+  if (cause_) {
+    spdlog::warn("host {} is down: {}{}", host_, *cause_, *note);
+    return;
+  }
+  if (std::exchange(told_links_, links_) != links_) {
+    for (const std::string& line : links_) spdlog::info("{}", line);
+  }
+  spdlog::info("host {} is up{}", host_, *note);
+}
+
 void HostKeeper::run(const std::stop_token& stop) {
-  std::string logged_cause;
+  StateLog log{plan_.host.name};
   for (Duration pause = kFirstPause; !stop.stop_requested(); pause = std::min(pause * 2, kLongestPause)) {
     const Time began = Clock::now();
     std::string cause = "it drained";
@@ -27,18 +57,15 @@ void HostKeeper::run(const std::stop_token& stop) {
       HostConnection connection{plan_, stop};
       up_ = true;
       tried_ = true;
-      logged_cause.clear();
-      spdlog::info("host {} is up", plan_.host.name);
-      connection.watch();
+      log.up(connection.describe_links(), Clock::now());
+      connection.watch([&] { log.catch_up(Clock::now()); });
     } catch (const std::exception& error) {
       cause = error.what();
     }
     // A host that fails as soon as it is up keeps its back-off.
     if (up_.exchange(false) && Clock::now() - began > kLongestPause) pause = kFirstPause;
     tried_ = true;
-    if (cause != logged_cause && !stop.stop_requested())
-      spdlog::warn("host {} is down: {}", plan_.host.name, cause);
-    logged_cause = cause;
+    if (!stop.stop_requested()) log.down(std::move(cause), Clock::now());
     pause_for(pause, stop);
   }
 }

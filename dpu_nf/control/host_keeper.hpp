@@ -2,9 +2,31 @@
 
 #include <thread>
 
+#include "base/log_limit.hpp"
 #include "control/host_connection.hpp"
 
 namespace margay::nf {
+
+/// Logs a host's changes of state. Those of one that flaps are limited, but the latest is told in the end.
+class StateLog {
+ public:
+  explicit StateLog(std::string host) : host_{std::move(host)} {}
+
+  /// `links` are lines of their own, which are logged when they change.
+  void up(std::vector<std::string> links, Time now);
+  void down(std::string cause, Time now);
+  void catch_up(Time now);
+
+ private:
+  void tell(Time now);
+
+  std::string host_;
+  LogLimit limit_{50, std::chrono::seconds{5}};
+  std::optional<std::string> cause_;  ///< None while the host is up.
+  std::vector<std::string> links_;
+  std::vector<std::string> told_links_;
+  bool untold_ = false;
+};
 
 /// Keeps one host connected, from a thread of its own. The groups must be polled until it is destroyed.
 class HostKeeper {

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <stop_token>
+#include <string>
 
 #include "control/messages.hpp"
 #include "control/stream.hpp"
@@ -16,6 +17,8 @@ class Transport {
 
   /// Connects the link at `index` of the grant's layout. It may block, so no lcore calls it.
   virtual std::unique_ptr<Link> open_link(std::size_t index) = 0;
+  /// How an open link is set up, for the log. Empty if there is nothing to tell.
+  [[nodiscard]] virtual std::string describe(std::size_t /*index*/) const { return {}; }
   /// Throws if the device has reported that the links cannot go on.
   virtual void tend() {}
 };

@@ -1,10 +1,8 @@
-#include <spdlog/spdlog.h>
-
 #include "config/scalars.hpp"
 #include "control/session.hpp"
 #include "link/transport.hpp"
 #include "link/verbs_link.hpp"
-#include "verbs/connection.hpp"
+#include "verbs/events.hpp"
 
 namespace margay::nf {
 namespace {
@@ -37,14 +35,18 @@ class VerbsTransport final : public Transport {
     auto link =
         std::make_unique<VerbsLink>(*domain_, *registration_, grant_.layout.links[index], grant_.verbs, plan);
     connect(id, link->send_queue().queue_pair(), index, plan.read_depth);
-    spdlog::info("link {} to host {}: {}, {} flush", index, host_.name, link->send_queue().describe(),
-                 should_flush(host_.rdma.flush, grant_.layout.needs_flush) ? "with" : "no");
+    descriptions_.push_back(
+        fmt::format("{}, {} flush", link->send_queue().describe(),
+                    should_flush(host_.rdma.flush, grant_.layout.needs_flush) ? "with" : "no"));
     return link;
   }
 
+  [[nodiscard]] std::string describe(std::size_t index) const override { return descriptions_[index]; }
+
   void tend() override {
-    while (const std::optional<verbs::CmEvent> event = channel_.next(Duration::zero()))
-      require_harmless(*event);
+    while (const std::optional<verbs::CmEvent> event = channel_.next(Duration::zero())) {
+      if (verbs::judge_at_dpu(*event) == verbs::Verdict::kEnded) throw ended(*event);
+    }
   }
 
  private:
@@ -86,20 +88,18 @@ class VerbsTransport final : public Transport {
     while (Clock::now() < deadline && !stop_.stop_requested()) {
       const std::optional<verbs::CmEvent> event = channel_.next(std::chrono::milliseconds{20});
       if (!event) continue;
-      if (event->id == &id && event->type == wanted) return;
-      if (event->id == &id && event->status != 0) {
+      const verbs::Verdict verdict = verbs::judge_at_dpu(*event, &id, wanted);
+      if (verdict == verbs::Verdict::kProceed) return;
+      if (verdict == verbs::Verdict::kEnded) throw ended(*event);
+      if (verdict == verbs::Verdict::kRefuse) {
         throw unreachable(fmt::format("{}, status {}", rdma_event_str(event->type), event->status));
       }
-      require_harmless(*event);
     }
     throw unreachable(fmt::format("no {}", rdma_event_str(wanted)));
   }
 
-  /// Other events can come late, twice or on a healthy link; a dead one shows in its completions.
-  static void require_harmless(const verbs::CmEvent& event) {
-    if (event.type == RDMA_CM_EVENT_DISCONNECTED || event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
-      throw Error{"the RDMA link ended with {}", rdma_event_str(event.type)};
-    }
+  static Error ended(const verbs::CmEvent& event) {
+    return Error{"the RDMA link ended with {}", rdma_event_str(event.type)};
   }
 
   [[nodiscard]] Error unreachable(const std::string& cause) const {
@@ -111,6 +111,7 @@ class VerbsTransport final : public Transport {
   config::SocketAddress peer_;
   const control::Grant& grant_;
   std::stop_token stop_;
+  std::vector<std::string> descriptions_;
   verbs::CmChannel channel_;
   std::vector<verbs::CmId> ids_;
   Mapping mirror_;

@@ -34,6 +34,13 @@ struct Crew {
   std::vector<detail::Site> sites;
 };
 
+/// Why the workers can no longer run.
+struct Fault {
+  std::optional<std::string> service;  ///< Unknown on a GPU, where one fault fails every stream.
+  std::string cause;                   ///< What the kernel did, such as "crashed: Bus error".
+  std::string tool;                    ///< A program that finds the place.
+};
+
 /// Where workers run. All memory is made before `start` and freed with the backend, after `join`,
 /// because many CUDA calls wait for running kernels and a worker runs until it is told to exit.
 class Backend {
@@ -51,8 +58,8 @@ class Backend {
   virtual Region make_rdma_region(std::size_t bytes) = 0;
 
   virtual void start(std::span<const Crew> crews) = 0;
-  /// Why the workers can no longer run, if so, ending in the name of a tool that finds the cause.
-  virtual std::optional<std::string> fault() = 0;
+  /// Never waits for a running kernel.
+  virtual std::optional<Fault> fault() = 0;
   /// Waits for workers that were told to exit. False if some still run at the deadline.
   virtual bool join(Time deadline) = 0;
 };

@@ -15,6 +15,8 @@ namespace {
 
 /// What the largest GPUs give a thread block, so that a kernel that suits one suits the CPU too.
 constexpr std::uint64_t kOnChipBytes = std::uint64_t{256} << 10U;
+/// While no DPU holds a worker, only an order can come, and no request waits for that.
+constexpr Duration kParkedNap = std::chrono::milliseconds{20};
 
 unsigned usable_cpus() {
   cpu_set_t cpus;
@@ -57,11 +59,10 @@ class CpuBackend final : public Backend {
     }
   }
 
-  std::optional<std::string> fault() override {
+  std::optional<Fault> fault() override {
     const std::string* service = crash_.service;
     if (service == nullptr) return std::nullopt;
-    return "the kernel of service " + *service + " crashed: " + strsignal(crash_.signal) +
-           "; find the fault with gdb";
+    return Fault{*service, std::string{"crashed: "} + strsignal(crash_.signal), "gdb"};
   }
 
   bool join(Time deadline) override {
@@ -96,6 +97,7 @@ class CpuBackend final : public Backend {
         watch.now_running(workers_[i].service);
         worked |= visit(workers_[i]);
       }
+      if (!worked && lent_.load(std::memory_order_relaxed) == 0) std::this_thread::sleep_for(kParkedNap);
       idler.after_turn(worked);
     }
   }
@@ -106,7 +108,9 @@ class CpuBackend final : public Backend {
       return false;
     }
     const detail::Lane lane;
+    const bool was_lent = worker.desk.published != nullptr;
     const detail::Turn turn = worker.kernel->cpu_turn(worker.instance, &worker.desk, worker.on_chip, &lane);
+    if (const bool lent = worker.desk.published != nullptr; lent != was_lent) lent_ += lent ? 1 : -1;
     if (turn == detail::Turn::kExited) {
       --running_;
     } else {
@@ -120,6 +124,7 @@ class CpuBackend final : public Backend {
   std::vector<Mapping> mappings_;
   std::deque<Worker> workers_;
   std::atomic<std::size_t> running_ = 0;
+  std::atomic<int> lent_ = 0;
   Crash crash_;
   std::vector<std::jthread> threads_;
 };

@@ -113,12 +113,12 @@ class CudaBackend final : public Backend {
     }
   }
 
-  std::optional<std::string> fault() override {
+  std::optional<Fault> fault() override {
     for (const auto& stream : streams_) {
       const cudaError_t status = cudaStreamQuery(stream.get());
       if (status != cudaSuccess && status != cudaErrorNotReady) {
-        return fmt::format("a kernel faulted on the GPU: {}; find the fault with compute-sanitizer",
-                           cudaGetErrorString(status));
+        return Fault{
+            {}, fmt::format("faulted on the GPU: {}", cudaGetErrorString(status)), "compute-sanitizer"};
       }
     }
     return std::nullopt;

@@ -5,45 +5,48 @@
 #include "link/verbs_export.hpp"
 
 namespace margay::host {
-namespace {
 
-/// Anyone can connect, and a refused DPU tries again and again, so these lines are limited to one a second.
-void log_refusal(const char* reason) {
-  static std::atomic<Time> quiet_until{};
-  const Time now = Clock::now();
-  if (now < quiet_until.load()) return;
-  quiet_until = now + std::chrono::seconds{1};
-  spdlog::warn("refused a connection: {}", reason);
+void ConnectionLog::refused(std::string_view who, std::string_view reason) {
+  if (const auto note = refusals_.pass()) spdlog::warn("refused {}: {}{}", who, reason, *note);
 }
 
-}  // namespace
+void ConnectionLog::tell(std::string_view line) {
+  if (const auto note = dpus_.pass()) spdlog::info("{}{}", line, *note);
+}
+
+void ConnectionLog::warn(std::string_view line) {
+  if (const auto note = dpus_.pass()) spdlog::warn("{}{}", line, *note);
+}
 
 DpuConnection::DpuConnection(FileDescriptor socket, const HostContext& context)
-    : context_{context}, thread_{[this, socket = std::move(socket)](const std::stop_token& stop) mutable {
-        run(control::Stream{std::move(socket), stop}, stop);
+    : context_{context},
+      peer_{control::peer_text(socket)},
+      thread_{[this, socket = std::move(socket)](const std::stop_token& stop) mutable {
+        run(std::move(socket), stop);
         finished_ = true;
       }} {}
 
-void DpuConnection::run(control::Stream stream, const std::stop_token& stop) {
+void DpuConnection::run(FileDescriptor socket, const std::stop_token& stop) {
+  std::optional<control::Stream> stream;
   try {
-    control::Session session{stream, control::Role::kHost, context_.key};
+    control::Session session{stream.emplace(std::move(socket), stop), control::Role::kHost, context_.key};
     state_ = State::kServing;
     try {
-      serve(stream, session, stop);
+      serve(*stream, session, stop);
     } catch (const std::exception& error) {
       session.refuse(error.what());
       throw;
     }
   } catch (const std::exception& error) {
     if (loan_) {
-      spdlog::warn("lost a DPU: {}", error.what());
+      context_.log.warn(fmt::format("lost a DPU ({}): {}", peer_, error.what()));
     } else {
-      log_refusal(error.what());
+      context_.log.refused(fmt::format("a connection ({})", peer_), error.what());
     }
   }
   state_ = State::kEnded;
   // A frozen DPU still maps the region, and would write into the next one's rings when it woke.
-  if (loan_ && context_.host.link == config::LinkKind::kShm) stream.wait_for_close();
+  if (stream && loan_ && context_.host.link == config::LinkKind::kShm) stream->wait_for_close();
   loan_.reset();
 }
 
@@ -57,18 +60,21 @@ void DpuConnection::serve(control::Stream& stream, control::Session& session, co
   session.send(control::Grant{loan.layout(), verbs ? verbs->access() : control::VerbsAccess{},
                               control::whole_milliseconds(host.lost_after)});
   if (!verbs) stream.write_descriptor(loan.region().memfd, Clock::now() + control::kSetupLimit);
-  spdlog::info("a DPU connected with {} group(s)", ask.links.size());
+  context_.log.tell(fmt::format("a DPU connected with {} group(s) ({})", ask.links.size(), peer_));
 
   session.keep_alive(host.lost_after, ask.lost_after_ms);
-  Phase told = Phase::kServing;
-  while (!stop.stop_requested()) {
+  for (Phase told = Phase::kServing;;) {
+    // Read before the phase, so that a fault is told however late this thread runs.
+    const bool stopping = stop.stop_requested();
     if (const Phase phase = context_.phase; phase != std::exchange(told, phase)) {
       session.notify(phase == Phase::kDraining ? control::kDraining : control::kKernelFault);
     }
+    if (stopping) return;
     if (verbs) verbs->tend();
     loan.require_sound();
-    if (session.poll() == control::kDrained) {
-      spdlog::info("a DPU drained and left");
+    const bool connecting = verbs && !verbs->connected();
+    if (session.poll(connecting ? control::kPollWait : kLookInterval) == control::kDrained) {
+      context_.log.tell(fmt::format("a DPU drained and left ({})", peer_));
       return;
     }
   }

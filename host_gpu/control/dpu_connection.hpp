@@ -3,6 +3,7 @@
 #include <atomic>
 #include <thread>
 
+#include "base/log_limit.hpp"
 #include "control/session.hpp"
 #include "workers/workers.hpp"
 
@@ -10,12 +11,26 @@ namespace margay::host {
 
 enum class Phase : std::uint8_t { kServing, kDraining, kFaulted };
 
+/// Anyone can connect, and a DPU can come and go without end, so both kinds of line are limited. They are
+/// limited apart, so that strangers cannot hide the loss of a DPU.
+class ConnectionLog {
+ public:
+  void refused(std::string_view who, std::string_view reason);
+  void tell(std::string_view line);
+  void warn(std::string_view line);
+
+ private:
+  LogLimit refusals_{10, std::chrono::seconds{5}};
+  LogLimit dpus_{50, std::chrono::seconds{5}};
+};
+
 /// What every connection of a host refers to.
 struct HostContext {
   const config::Host& host;
   const std::string& key;
   Workers& workers;
   const std::atomic<Phase>& phase;
+  ConnectionLog& log;
 };
 
 /// One control connection, on a thread of its own so that a slow peer delays no other.
@@ -30,10 +45,11 @@ class DpuConnection {
   [[nodiscard]] bool finished() const { return finished_; }
 
  private:
-  void run(control::Stream stream, const std::stop_token& stop);
+  void run(FileDescriptor socket, const std::stop_token& stop);
   void serve(control::Stream& stream, control::Session& session, const std::stop_token& stop);
 
   HostContext context_;
+  std::string peer_;
   std::optional<Loan> loan_;
   std::atomic<State> state_ = State::kStranger;
   std::atomic<bool> finished_ = false;

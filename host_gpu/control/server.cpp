@@ -11,7 +11,7 @@ namespace margay::host {
 namespace {
 
 constexpr std::ptrdiff_t kMaxStrangers = 64;
-constexpr Duration kAcceptWait = std::chrono::milliseconds{20};
+constexpr Duration kDrainCheckInterval = std::chrono::milliseconds{5};
 constexpr Duration kDrainMargin = std::chrono::seconds{1};
 
 }  // namespace
@@ -37,23 +37,35 @@ Server::Server(const config::Config& config, std::size_t host_index)
 }
 
 void Server::tend() {
-  try {
-    workers_.require_running();
-  } catch (const Error& error) {
-    // Said here, since a worker that cannot be stopped ends the process before main hears of it.
-    spdlog::error("{}", error.what());
-    phase_ = Phase::kFaulted;
-    drain_deadline_ = Clock::now() + kDrainMargin;
-    while (!drained()) std::this_thread::sleep_for(kAcceptWait);
-    throw Error{"the host cannot go on"};
-  }
-  workers_.require_none_stuck();
+  if (Clock::now() >= next_look_) look_at_workers();
   connections_.remove_if([](const DpuConnection& connection) { return connection.finished(); });
   if (!listener_) return;
-  if (std::optional<FileDescriptor> socket = listener_->accept(kAcceptWait)) {
-    connections_.emplace_back(std::move(*socket), HostContext{host_, key_, workers_, phase_});
-    limit_strangers();
+  if (std::optional<FileDescriptor> socket = listener_->accept(kLookInterval)) take_in(std::move(*socket));
+}
+
+void Server::look_at_workers() {
+  const Time now = Clock::now();
+  next_look_ = now + kLookInterval;
+  try {
+    workers_.require_running();
+    workers_.require_none_stuck(now);
+  } catch (const Error&) {
+    // The links stay up until the DPUs have heard why, or they would run the request on the next host.
+    listener_.reset();
+    phase_ = Phase::kFaulted;
+    drain_deadline_ = now + kDrainMargin;
+    while (!drained()) std::this_thread::sleep_for(kDrainCheckInterval);
+    throw;
   }
+}
+
+void Server::take_in(FileDescriptor socket) {
+  try {
+    connections_.emplace_back(std::move(socket), HostContext{host_, key_, workers_, phase_, log_});
+  } catch (const std::system_error& error) {
+    log_.refused("a connection", fmt::format("cannot start a thread for it: {}", error.what()));
+  }
+  limit_strangers();
 }
 
 /// The oldest goes, since a real DPU proves its key at once and silent connections must not keep it out.
@@ -69,6 +81,12 @@ void Server::begin_drain() {
   listener_.reset();
   phase_ = Phase::kDraining;
   drain_deadline_ = Clock::now() + longest_timeout_ + kDrainMargin;
+}
+
+void Server::stop() {
+  look_at_workers();
+  connections_.clear();
+  workers_.stop();
 }
 
 bool Server::drained() const {

@@ -18,14 +18,20 @@ class Server {
   void begin_drain();
   /// True once every DPU has read its replies, or its requests must have timed out.
   [[nodiscard]] bool drained() const;
+  /// Cuts off the DPUs that are left and ends the workers. Throws if one has faulted or is stuck.
+  void stop();
 
  private:
+  void look_at_workers();
+  void take_in(FileDescriptor socket);
   void limit_strangers();
 
   const config::Host& host_;
   std::string key_;
   Duration longest_timeout_{};
   Time drain_deadline_;
+  Time next_look_;
+  ConnectionLog log_;
   std::atomic<Phase> phase_ = Phase::kServing;
   Workers workers_;
   std::list<DpuConnection> connections_;

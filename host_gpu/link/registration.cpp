@@ -18,7 +18,8 @@ const char* name_of(Registration method) {
 }
 
 std::string registration_remedy(const MemoryFacts& facts) {
-  if (!facts.in_gpu) return "Raise the locked-memory limit (ulimit -l), or use smaller rings";
+  if (!facts.in_gpu)
+    return "Raise the locked-memory limit (ulimit -l, or systemd's LimitMEMLOCK), or use smaller rings";
   const char* cause =
       facts.dma_buf_exported ? "dma-buf needs Linux 5.12 and a NIC that takes it, nvidia-peermem needs "
                                "`modprobe nvidia-peermem`, "

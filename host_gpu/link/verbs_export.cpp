@@ -11,10 +11,19 @@ namespace {
 /// Never IBV_ACCESS_RELAXED_ORDERING, under which a counter could land before the batch that it announces.
 constexpr int kAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
 
+std::uint64_t fresh_token() {
+  std::uint64_t token = 0;
+  randombytes_buf(&token, sizeof token);
+  return token;
+}
+
 }  // namespace
 
 VerbsExport::VerbsExport(const config::Host& host, const Region& region, std::size_t links)
-    : listener_{channel_.make_id()}, links_(links) {
+    : listener_{channel_.make_id()},
+      links_(links),
+      access_{.token = fresh_token()},
+      gate_{access_.token, links} {
   sockaddr_in address = control::to_sockaddr({host.address.address, 0});
   if (rdma_bind_addr(listener_.get(), reinterpret_cast<sockaddr*>(&address)) != 0 ||
       listener_->verbs == nullptr) {
@@ -28,7 +37,6 @@ VerbsExport::VerbsExport(const config::Host& host, const Region& region, std::si
       verbs::created(ibv_create_cq(listener_->verbs, 1, nullptr, nullptr, 0), "a completion queue"));
 
   access_.port = ntohs(rdma_get_src_port(listener_.get()));
-  randombytes_buf(&access_.token, sizeof access_.token);
   access_.rkey = registration_->rkey;
   access_.max_reads = static_cast<std::uint32_t>(verbs::device_limits(*listener_->verbs).max_qp_rd_atom);
 }
@@ -55,28 +63,16 @@ void VerbsExport::register_region(const Region& region) {
 
 void VerbsExport::tend() {
   while (const std::optional<verbs::CmEvent> event = channel_.next(Duration::zero())) {
-    switch (event->type) {
-      case RDMA_CM_EVENT_CONNECT_REQUEST:
-        accept(*event);
-        break;
-      case RDMA_CM_EVENT_REJECTED:
-      case RDMA_CM_EVENT_CONNECT_ERROR:
-      case RDMA_CM_EVENT_DEVICE_REMOVAL:
-        throw Error{"its RDMA link ended with {}", rdma_event_str(event->type)};
-      default:
-        // The control socket tells when a DPU has gone. These events can come late, or on a healthy link.
-        break;
-    }
+    const verbs::Verdict verdict = gate_.judge(*event);
+    if (verdict == verbs::Verdict::kProceed) accept(*event);
+    if (verdict == verbs::Verdict::kRefuse) rdma_reject(verbs::CmId{event->id}.get(), nullptr, 0);
+    if (verdict == verbs::Verdict::kEnded)
+      throw Error{"its RDMA link ended with {}", rdma_event_str(event->type)};
   }
 }
 
 void VerbsExport::accept(const verbs::CmEvent& request) {
   verbs::CmId id{request.id};
-  if (request.pass.token != access_.token || request.pass.link >= links_.size() ||
-      links_[request.pass.link].id) {
-    rdma_reject(id.get(), nullptr, 0);
-    return;
-  }
   ibv_qp_init_attr attributes{};
   attributes.send_cq = attributes.recv_cq = unused_completions_.get();
   attributes.cap = {

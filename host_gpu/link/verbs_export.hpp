@@ -4,7 +4,7 @@
 
 #include "backend/backend.hpp"
 #include "link/registration.hpp"
-#include "verbs/connection.hpp"
+#include "verbs/events.hpp"
 
 namespace margay::host {
 
@@ -17,8 +17,9 @@ class VerbsExport {
   [[nodiscard]] const control::VerbsAccess& access() const { return access_; }
   [[nodiscard]] Registration method() const { return method_; }
   [[nodiscard]] const char* device_name() const { return ibv_get_device_name(listener_->verbs->device); }
-  /// Handles the rdma_cm events that are waiting. Throws when a link has ended.
+  /// Handles the rdma_cm events that are waiting. Throws when the device has gone.
   void tend();
+  [[nodiscard]] bool connected() const { return gate_.all_admitted(); }
 
  private:
   struct Link {
@@ -37,6 +38,7 @@ class VerbsExport {
   verbs::CompletionQueue unused_completions_;  ///< The host posts nothing, but a queue pair must have one.
   std::vector<Link> links_;
   control::VerbsAccess access_;
+  verbs::Gate gate_;
 };
 
 }  // namespace margay::host

@@ -117,11 +117,10 @@ bool try_kernel(const TryOptions& options) {
                 : "kernel error: it failed, did not end the call, or asked for more than its reply room");
       }
     } catch (const Error& error) {
-      // Said here, since a stuck worker ends the process as the trial is destroyed.
-      spdlog::error("request {}: {}", i + 1, error.what());
-      return false;
+      throw Error{"request {}: {}", i + 1, error.what()};
     }
   }
+  trial.stop();
   return all_served;
 }
 

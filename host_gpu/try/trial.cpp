@@ -33,7 +33,8 @@ Trial::Answer Trial::call(std::span<const std::byte> body) {
   while (detail::load_acquire(*reinterpret_cast<std::uint64_t*>(region + link.done_at)) != counter) {
     workers_.require_running();
     if (Clock::now() > deadline)
-      throw Error{"the kernel did not finish in {:g} s", seconds(service_.timeout)};
+      throw Error{"the kernel did not finish in {:g} s; if it is only slow, raise --timeout",
+                  seconds(service_.timeout)};
     std::this_thread::sleep_for(std::chrono::microseconds{50});
   }
 

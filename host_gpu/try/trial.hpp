@@ -19,6 +19,7 @@ class Trial {
 
   /// Runs a batch of one. All calls are of one flow.
   Answer call(std::span<const std::byte> body);
+  void stop() { workers_.stop(); }
 
  private:
   const config::Service& service_;

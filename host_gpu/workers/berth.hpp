@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
-#include "control/messages.hpp"
+#include "workers/allotment.hpp"
 #include "workers/mailbox.hpp"
 
 namespace margay::host {
@@ -14,7 +14,6 @@ namespace margay::host {
 struct Berth {
   struct Worker {
     std::string service;
-    ring::WorkerLayout layout;
     MailboxWriter mailbox;
   };
 
@@ -22,20 +21,15 @@ struct Berth {
   [[nodiscard]] const Worker* straggler_at(Time deadline) const;
 
   Region region;
-  std::vector<Worker> workers;
+  std::vector<Worker> workers;  ///< In the order of the host's offers.
   std::atomic<bool> taken = false;
-  Time given_back_at;
 };
-
-/// The bytes at the start of a region that are kept for its workers' counters.
-constexpr std::uint64_t counter_bytes(std::size_t workers) { return 2 * workers * ring::kCacheLine; }
 
 /// A berth while a DPU holds it. Destroy it only when that DPU can no longer reach the region.
 class Loan {
  public:
-  /// Takes over a berth that is marked as taken and whose workers are parked, and starts the workers that
-  /// `ask` names.
-  Loan(Berth& berth, const control::Ask& ask, config::LinkKind link);
+  /// Takes over a berth that is marked as taken and whose workers are parked, and starts the allotted ones.
+  Loan(Berth& berth, const Allotment& allotment);
 
   [[nodiscard]] const ring::Layout& layout() const { return layout_; }
   [[nodiscard]] const Region& region() const { return berth_->region; }
@@ -43,8 +37,6 @@ class Loan {
   void require_sound() const;
 
  private:
-  Berth::Worker& take_worker(const control::Want& want);
-
   struct GiveBack {
     void operator()(Berth* berth) const;
   };

@@ -24,6 +24,7 @@ class MailboxWriter {
 
   [[nodiscard]] bool obeyed() const { return detail::load_acquire(mailbox_->acknowledged) == word_; }
   [[nodiscard]] bool violated() const { return detail::load_acquire(mailbox_->violated) != 0; }
+  [[nodiscard]] std::uint32_t pulse() const { return detail::load_acquire(mailbox_->pulse); }
 
  private:
   detail::Mailbox* mailbox_;

@@ -1,9 +1,5 @@
 #include "workers/workers.hpp"
 
-#include <spdlog/spdlog.h>
-
-#include <cstdlib>
-
 #include "base/errors.hpp"
 
 namespace margay::host {
@@ -17,7 +13,7 @@ constexpr Duration kExitLimit = std::chrono::seconds{5};
 
 Workers::Workers(const config::Config& config, std::size_t host_index, std::unique_ptr<Backend> backend)
     : link_{config.hosts[host_index].link},
-      stuck_after_{config.hosts[host_index].stuck_after},
+      watch_{config.hosts[host_index].stuck_after},
       backend_{std::move(backend)} {
   const std::vector<Crew> crews = build_berths(config, host_index);
   try {
@@ -32,7 +28,7 @@ Workers::Workers(const config::Config& config, std::size_t host_index, std::uniq
       }
     }
   } catch (...) {
-    stop();
+    stop_or_abandon();
     throw;
   }
 }
@@ -54,10 +50,10 @@ std::vector<Workers::Place> Workers::plan(const config::Config& config, std::siz
   std::vector<Place> places;
   for (const config::Rings* rings : each_worker) {
     const config::Service& service = config.services[rings->service];
-    if (!instances_.contains(rings->service)) {
-      instances_.emplace(rings->service, instantiate(config, host, service, *backend_));
+    if (!instances_->contains(rings->service)) {
+      instances_->emplace(rings->service, instantiate(config, host, service, *backend_));
     }
-    const ring::Shape& shape = instances_.at(rings->service).shape;
+    const ring::Shape& shape = instances_->at(rings->service).shape;
     if (rings->bytes && *rings->bytes < ring::smallest_ring(shape)) {
       throw UsageError{"{}: `bytes` is {}, and a reply of service {} needs a ring of {}", rings->where,
                        *rings->bytes, service.name, ring::smallest_ring(shape)};
@@ -78,11 +74,13 @@ std::vector<Crew> Workers::build_berths(const config::Config& config, std::size_
 
   std::vector<Crew> crews;
   std::map<std::size_t, std::size_t> crew_of_service;
-  for (const auto& [service, instance] : instances_) {
+  for (const auto& [service, instance] : *instances_) {
     crew_of_service[service] = crews.size();
     crews.push_back(
         {config.services[service].name, instance.kernel, instance.object.get(), instance.needs.threads, {}});
   }
+
+  for (const auto& [service, layout] : places) offers_.push_back({config.services[service].name, layout});
 
   std::size_t mailbox = 0;
   while (berths_.size() < berths) {
@@ -91,7 +89,7 @@ std::vector<Crew> Workers::build_berths(const config::Config& config, std::size_
         in_host_memory ? backend_->make_host_region(region_bytes) : backend_->make_rdma_region(region_bytes);
     for (const auto& [service, layout] : places) {
       Crew& crew = crews[crew_of_service[service]];
-      detail::Site site = make_site(instances_.at(service), layout, *backend_);
+      detail::Site site = make_site(instances_->at(service), layout, *backend_);
       site.region = berth.region.for_workers;
       site.mailbox = reinterpret_cast<detail::Mailbox*>(mail.for_workers) + mailbox;
       site.index = static_cast<std::uint32_t>(crew.sites.size());
@@ -99,55 +97,55 @@ std::vector<Crew> Workers::build_berths(const config::Config& config, std::size_
       crew.sites.push_back(site);
       MailboxWriter writer{reinterpret_cast<detail::Mailbox*>(mail.for_host)[mailbox++]};
       writer.order(detail::Order::kPark);  // Its acknowledgement shows that the worker runs.
-      berth.workers.push_back({crew.service, layout, writer});
+      berth.workers.push_back({crew.service, writer});
     }
+    for (const Berth::Worker& worker : berth.workers) watch_.add(worker.service, worker.mailbox);
   }
   return crews;
 }
 
 Loan Workers::lend(const control::Ask& ask) {
+  const Allotment allotment = allot(offers_, ask, link_);
   const Time deadline = Clock::now() + kParkLimit;
   const Berth::Worker* busy = nullptr;
-  const Berth::Worker* stuck = nullptr;
   for (Berth& berth : berths_) {
     if (berth.taken.exchange(true)) continue;
     // A worker that is still on its last DPU's request would write that connection's counter.
     busy = berth.straggler_at(deadline);
-    if (busy == nullptr) return Loan{berth, ask, link_};
-    if (Clock::now() - berth.given_back_at > stuck_after_) stuck = busy;
+    if (busy == nullptr) return Loan{berth, allotment};
     berth.taken = false;
   }
-  if (stuck != nullptr) stuck_ = stuck;
   if (busy != nullptr)
     throw Error{"a worker of service {} is still busy with an earlier DPU's request", busy->service};
   throw Error{"the host already serves {} DPU(s); stop one, or raise `max_dpus`", berths_.size()};
 }
 
 void Workers::require_running() {
-  if (const std::optional<std::string> fault = backend_->fault()) {
-    throw Error{"{} and `margay-host try`", *fault};
-  }
+  if (const std::optional<Fault> fault = backend_->fault()) throw Error{"{}", watch_.explain(*fault)};
 }
 
-void Workers::require_none_stuck() const {
-  if (const Berth::Worker* stuck = stuck_) {
-    throw Error{"a worker of service {} has kept DPUs out for `stuck_after`", stuck->service};
-  }
-}
-
-void Workers::stop() noexcept {
+bool Workers::exit_within(Duration limit) {
   for (Berth& berth : berths_) {
     for (Berth::Worker& worker : berth.workers) worker.mailbox.order(detail::Order::kExit);
   }
-  if (backend_->join(Clock::now() + kExitLimit)) return;
-  for (const Berth& berth : berths_) {
-    if (const Berth::Worker* stuck = berth.straggler_at(Clock::now());
-        stuck != nullptr && !backend_->fault()) {
-      spdlog::error("a worker of service {} is stuck in its kernel", stuck->service);
-    }
-  }
-  // Freeing the memory of a running worker would hang or crash. Only the end of the process stops it.
-  std::_Exit(EXIT_FAILURE);
+  return backend_->join(Clock::now() + limit);
+}
+
+void Workers::stop() {
+  const bool exited = exit_within(kExitLimit);
+  require_running();
+  if (exited) return;
+  const std::string stuck = watch_.services_inside();
+  if (stuck.empty()) throw Error{"the workers did not exit in {:g} s", seconds(kExitLimit)};
+  throw Error{"a worker of service {} is stuck in its kernel, and ends with the process", stuck};
+}
+
+void Workers::stop_or_abandon() noexcept {
+  // A batch that still runs here is why the host is failing, so it is not waited for long.
+  if (exit_within(watch_.services_inside().empty() ? kExitLimit : kLookInterval)) return;
+  // Freeing the code or memory of a running worker would hang or crash.
+  [[maybe_unused]] const auto* kept_instances = instances_.release();
+  [[maybe_unused]] const auto* kept_backend = backend_.release();
 }
 
 }  // namespace margay::host

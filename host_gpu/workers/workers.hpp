@@ -5,23 +5,27 @@
 
 #include "plugin/instance.hpp"
 #include "workers/berth.hpp"
+#include "workers/watch.hpp"
 
 namespace margay::host {
 
-/// All of a host's workers. They start parked when this is made, and exit when it is destroyed.
+/// All of a host's workers. They start parked when this is made, and are told to exit when it is destroyed.
+/// One that does not exit keeps its code and memory, and the process must then end without exit handlers.
 class Workers {
  public:
   Workers(const config::Config& config, std::size_t host_index, std::unique_ptr<Backend> backend);
   Workers(const Workers&) = delete;
   Workers& operator=(const Workers&) = delete;
-  ~Workers() { stop(); }
+  ~Workers() { stop_or_abandon(); }
 
   /// Any thread may call it. Every loan must end before the workers do.
   Loan lend(const control::Ask& ask);
   /// Throws if the workers can no longer run.
   void require_running();
-  /// Throws once a DPU has been refused because of a request left running `stuck_after` ago.
-  void require_none_stuck() const;
+  /// Call it every kLookInterval. Throws once a worker has been inside one batch for `stuck_after`.
+  void require_none_stuck(Time now) { watch_.require_none_stuck(now); }
+  /// Waits a few seconds for the workers to exit, and throws if one does not.
+  void stop();
 
   [[nodiscard]] std::size_t size() const { return berths_.size() * berths_.front().workers.size(); }
   [[nodiscard]] const Region& first_region() const { return berths_.front().region; }
@@ -35,13 +39,16 @@ class Workers {
   /// Runs each service's set-up, and lays out one berth. Moves `end` past it.
   std::vector<Place> plan(const config::Config& config, std::size_t host_index, std::uint64_t& end);
   std::vector<Crew> build_berths(const config::Config& config, std::size_t host_index);
-  void stop() noexcept;
+  bool exit_within(Duration limit);
+  void stop_or_abandon() noexcept;
 
   config::LinkKind link_;
-  Duration stuck_after_;
-  std::atomic<const Berth::Worker*> stuck_ = nullptr;
+  Watch watch_;
+  std::vector<Offer> offers_;
   std::unique_ptr<Backend> backend_;
-  std::map<std::size_t, Instance> instances_;  ///< By service.
+  /// By service.
+  std::unique_ptr<std::map<std::size_t, Instance>> instances_ =
+      std::make_unique<std::map<std::size_t, Instance>>();
   std::deque<Berth> berths_;
 };
 

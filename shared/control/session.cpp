@@ -2,31 +2,15 @@
 
 #include <fcntl.h>
 #include <sodium.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cstring>
 
 #include "base/text.hpp"
+#include "control/codec.hpp"
 #include "ring/format.hpp"
 
-namespace margay::ring {
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ring, offset, bytes, batch_cap)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, max_batch, max_body, room_bytes, room_like_request)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerLayout, shape, requests, replies)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LinkLayout, published_at, done_at, counter_stride, workers)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, region_bytes, first_count, needs_flush, links)
-
-}  // namespace margay::ring
-
 namespace margay::control {
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Want, service, count, max_body, by_flow)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ask, links, lost_after_ms)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(VerbsAccess, port, token, address, rkey, max_reads)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Grant, layout, verbs, lost_after_ms)
-
 namespace {
 
 using nlohmann::json;
@@ -128,11 +112,11 @@ void Session::send(std::string_view type, json fields) {
   write_frame(sealed);
 }
 
-void Session::send(const Ask& ask) { send("ask", ask); }
-void Session::send(const Grant& grant) { send("grant", grant); }
+void Session::send(const Ask& ask) { send("ask", encode(ask)); }
+void Session::send(const Grant& grant) { send("grant", encode(grant)); }
 void Session::notify(std::string_view type) { send(type, json::object()); }
-Ask Session::expect_ask() { return expect("ask").get<Ask>(); }
-Grant Session::expect_grant() { return expect("grant").get<Grant>(); }
+Ask Session::expect_ask() { return decode<Ask>(expect("ask"), "ask"); }
+Grant Session::expect_grant(const Ask& ask) { return decode_grant(expect("grant"), ask); }
 
 json Session::expect(std::string_view type) {
   const Time deadline = Clock::now() + kSetupLimit;
@@ -164,9 +148,9 @@ std::optional<std::string> Session::unseal(const std::string& frame) {
 json Session::receive(Time deadline) {
   const std::optional<std::string> text = unseal(read_frame(kMaxFrame, deadline));
   if (!text) throw Error{"a control message was altered on its way"};
-  json message = json::parse(*text);
-  if (message.at("type") == "refusal")
-    throw Error{"the peer says {}", in_quotes(message.value("reason", ""))};
+  json message = json::parse(*text, nullptr, false);
+  if (decode_field<std::string>(message, "type") == "refusal")
+    throw Error{"the peer says {}", in_quotes(decode_field<std::string>(message, "reason"))};
   return message;
 }
 
@@ -190,6 +174,17 @@ std::optional<std::string> Session::poll(Duration wait) {
     next_heartbeat_ = now + heartbeat_interval_;
   }
   return std::nullopt;
+}
+
+bool Session::left_unread(std::string_view type) {
+  try {
+    for (const Time deadline = Clock::now() + kSetupLimit; Clock::now() < deadline;) {
+      if (receive(Clock::now()).at("type").get<std::string>() == type) return true;
+    }
+  } catch (const Error&) {
+    // Nothing more has come.
+  }
+  return false;
 }
 
 void Session::write_frame(std::string_view payload) {

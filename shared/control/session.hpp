@@ -39,12 +39,15 @@ class Session {
   void refuse(std::string_view reason);
 
   Ask expect_ask();
-  Grant expect_grant();
+  /// Throws unless the grant is sound, and answers `ask`.
+  Grant expect_grant(const Ask& ask);
 
   /// Sets the silence that `poll` allows, and heartbeats often enough for the peer's.
   void keep_alive(Duration lost_after, std::int64_t peer_lost_after_ms);
   /// Waits briefly for a message and returns its type. Sends heartbeats, and throws on a lost peer.
   std::optional<std::string> poll(Duration wait = kPollWait);
+  /// For a connection that has failed: whether a message of that type came and was never read.
+  bool left_unread(std::string_view type);
 
  private:
   struct Direction {

@@ -2,6 +2,7 @@
 
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -17,7 +18,8 @@
 namespace margay::control {
 namespace {
 
-constexpr Duration kStopCheckInterval = std::chrono::milliseconds{20};
+/// poll takes its milliseconds as an int.
+constexpr Duration kLongestPoll = std::chrono::hours{1};
 
 /// A host's endpoint in the form that the socket calls take.
 class Endpoint {
@@ -77,9 +79,15 @@ struct DescriptorMessage {
   msghdr header{};
 };
 
-bool poll_for(const FileDescriptor& socket, short events, Duration wait) {
-  pollfd watched{socket.get(), events, 0};
-  return poll(&watched, 1, static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(wait).count())) > 0;
+int poll_milliseconds(Duration wait) {
+  return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(std::min(wait, kLongestPoll)).count());
+}
+
+const char* connect_remedy(int cause) {
+  if (cause == EACCES) return "run margay-nf as the user of margay-host";
+  if (cause == ETIMEDOUT || cause == EHOSTUNREACH || cause == ENETUNREACH)
+    return "check `endpoint`, this machine's route to it, and any firewall between them";
+  return "is margay-host running there?";
 }
 
 }  // namespace
@@ -96,6 +104,25 @@ std::string endpoint_text(const config::Host& host) {
                                              : config::to_string(host.address);
 }
 
+std::string peer_text(const FileDescriptor& socket) {
+  sockaddr_in address{};
+  socklen_t bytes = sizeof address;
+  if (getpeername(socket.get(), reinterpret_cast<sockaddr*>(&address), &bytes) != 0) return "gone already";
+  if (address.sin_family == AF_INET) return config::address_text(ntohl(address.sin_addr.s_addr));
+  ucred peer{};
+  bytes = sizeof peer;
+  getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &bytes);
+  return fmt::format("process {}", peer.pid);
+}
+
+void Stream::Wake::operator()() const { eventfd_write(event, 1); }
+
+Stream::Alarm::Alarm(const std::stop_token& stop)
+    : event{checked(eventfd(0, EFD_CLOEXEC), "open an eventfd")}, on_stop{stop, Wake{event.get()}} {}
+
+Stream::Stream(FileDescriptor socket, std::stop_token stop)
+    : socket_{std::move(socket)}, stop_{std::move(stop)}, alarm_{std::make_unique<Alarm>(stop_)} {}
+
 Stream Stream::connect(const config::Host& host, Time deadline, std::stop_token stop) {
   const Endpoint endpoint{host};
   Stream stream{endpoint.make_socket(), std::move(stop)};
@@ -107,9 +134,8 @@ Stream Stream::connect(const config::Host& host, Time deadline, std::stop_token 
       getsockopt(stream.socket_.get(), SOL_SOCKET, SO_ERROR, &cause, &bytes);
   }
   if (cause != 0) {
-    throw Error{
-        "cannot connect to {}: {}; {}", endpoint_text(host), errno_text(cause),
-        cause == EACCES ? "run margay-nf as the user of margay-host" : "is margay-host running there?"};
+    throw Error{"cannot connect to {}: {}; {}", endpoint_text(host), errno_text(cause),
+                connect_remedy(cause)};
   }
   return stream;
 }
@@ -117,7 +143,9 @@ Stream Stream::connect(const config::Host& host, Time deadline, std::stop_token 
 bool Stream::ready_by(short events, Time deadline) {
   while (true) {
     const Duration left = std::max(deadline - Clock::now(), Duration::zero());
-    if (poll_for(socket_, events, std::min(left, kStopCheckInterval))) return true;
+    std::array<pollfd, 2> watched{{{socket_.get(), events, 0}, {alarm_->event.get(), POLLIN, 0}}};
+    poll(watched.data(), watched.size(), poll_milliseconds(left));
+    if (watched[0].revents != 0) return true;
     if (left == Duration::zero() || stop_.stop_requested()) return false;
   }
 }
@@ -125,7 +153,7 @@ bool Stream::ready_by(short events, Time deadline) {
 void Stream::await(short events, Time deadline) {
   if (ready_by(events, deadline)) return;
   throw stop_.stop_requested() ? Error{"the connection was given up"}
-                               : Error{"the peer did not answer in time"};
+                               : Error{"the peer did not answer in time; is it frozen, or not margay?"};
 }
 
 bool Stream::readable_by(Time deadline) { return ready_by(POLLIN, deadline); }
@@ -203,7 +231,8 @@ Listener::~Listener() {
 }
 
 std::optional<FileDescriptor> Listener::accept(Duration wait) {
-  if (!poll_for(socket_, POLLIN, wait)) return std::nullopt;
+  pollfd watched{socket_.get(), POLLIN, 0};
+  if (poll(&watched, 1, poll_milliseconds(wait)) <= 0) return std::nullopt;
   FileDescriptor accepted{accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
   if (accepted) return accepted;
   // Out of descriptors, the socket stays readable; do not spin on it.

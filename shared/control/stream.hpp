@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -13,10 +14,10 @@
 
 namespace margay::control {
 
-/// A stream socket on which every wait ends at a deadline, or soon after a stop is requested.
+/// A stream socket on which every wait ends at a deadline, or when a stop is requested.
 class Stream {
  public:
-  Stream(FileDescriptor socket, std::stop_token stop) : socket_{std::move(socket)}, stop_{std::move(stop)} {}
+  Stream(FileDescriptor socket, std::stop_token stop);
 
   static Stream connect(const config::Host& host, Time deadline, std::stop_token stop);
 
@@ -33,11 +34,23 @@ class Stream {
   void wait_for_close();
 
  private:
+  struct Wake {
+    void operator()() const;
+    int event;
+  };
+  /// A descriptor that a request to stop makes readable.
+  struct Alarm {
+    explicit Alarm(const std::stop_token& stop);
+    FileDescriptor event;
+    std::stop_callback<Wake> on_stop;
+  };
+
   bool ready_by(short events, Time deadline);
   void await(short events, Time deadline);
 
   FileDescriptor socket_;
   std::stop_token stop_;
+  std::unique_ptr<Alarm> alarm_;
 };
 
 /// The host's end of the control socket. A Unix socket is its owner's alone, and is removed again.
@@ -57,5 +70,7 @@ class Listener {
 
 sockaddr_in to_sockaddr(const config::SocketAddress& address);
 std::string endpoint_text(const config::Host& host);
+/// Who is at the other end of an accepted socket: an address, or a process.
+std::string peer_text(const FileDescriptor& socket);
 
 }  // namespace margay::control

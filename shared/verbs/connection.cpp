@@ -1,12 +1,16 @@
 #include "verbs/connection.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 
 #include <cstring>
 
 namespace margay::verbs {
 
-CmChannel::CmChannel() : channel_{created(rdma_create_event_channel(), "an rdma_cm channel")} {}
+CmChannel::CmChannel() : channel_{created(rdma_create_event_channel(), "an rdma_cm channel")} {
+  // librdmacm swallows some late events and reads again, which would wait for good.
+  checked(fcntl(channel_->fd, F_SETFL, O_NONBLOCK), "set up an rdma_cm channel");
+}
 
 CmId CmChannel::make_id() {
   rdma_cm_id* id = nullptr;
@@ -18,7 +22,9 @@ std::optional<CmEvent> CmChannel::next(Duration wait) {
   pollfd watched{channel_->fd, POLLIN, 0};
   if (poll(&watched, 1, static_cast<int>(wait / std::chrono::milliseconds{1})) <= 0) return std::nullopt;
   rdma_cm_event* raw = nullptr;
-  checked(rdma_get_cm_event(channel_.get(), &raw), "read an rdma_cm event");
+  const int status = rdma_get_cm_event(channel_.get(), &raw);
+  if (status != 0 && errno == EAGAIN) return std::nullopt;
+  checked(status, "read an rdma_cm event");
   const Owned<rdma_cm_event, rdma_ack_cm_event> event{raw};
 
   const rdma_conn_param& offer = event->param.conn;

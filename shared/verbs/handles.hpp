@@ -22,9 +22,12 @@ template <class Resource>
 Resource* created(Resource* resource, std::string_view what) {
   if (resource != nullptr) return resource;
   const int cause = errno;
-  throw Error{"cannot create {}: {}; {}", what, errno_text(cause),
-              cause == ENOMEM ? "raise the locked-memory limit (ulimit -l), or use smaller rings"
-                              : "check with `rdma link` that there is an active RDMA device"};
+  const bool out_of_locked_memory = cause == ENOMEM || cause == EPERM;  // EPERM when the limit is zero.
+  throw Error{
+      "cannot create {}: {}; {}", what, errno_text(cause),
+      out_of_locked_memory
+          ? "raise the locked-memory limit (ulimit -l, or systemd's LimitMEMLOCK), or use smaller rings"
+          : "check with `rdma link` that there is an active RDMA device"};
 }
 
 inline MemoryRegion register_memory(ibv_pd& domain, void* memory, std::size_t bytes, unsigned access) {

@@ -12,6 +12,7 @@ from probe import Op
 from rig.client import Message, reply
 
 SLOW = {"slow": service("busy_wait", count=2, args={"microseconds": 50_000})}
+ENDLESS = service("busy_wait", args={"microseconds": 600e6})
 REQUESTS = 12  # More than the rings hold, so some are still queued.
 
 
@@ -47,5 +48,33 @@ def test_a_kernel_that_faults_ends_the_host_with_exit_1(backend):
         with pytest.raises(margay.HostLost):
             dpu.client("probe").call(Op.FAULT())
         assert host.process.wait() == 1
-        assert re.search("faulted on the GPU|the kernel of service probe crashed", host.process.log)
+        assert re.search(
+            "faulted on the GPU.*inside a batch: probe;|the kernel of service probe crashed", host.process.log
+        )
         dpu.nf.wait_for("a kernel faulted there")
+
+
+def test_a_stuck_worker_ends_the_host_with_its_services_name(backend):
+    services = {"echo": service("echo"), "endless": ENDLESS}
+    with loopback.host(backend, services, stuck_after="200ms") as host, loopback.connect(host) as dpu:
+        with pytest.raises(margay.HostLost):
+            dpu.client("endless").call(b"")
+        assert host.process.wait() == 1
+        assert "a worker of service endless is stuck in its kernel" in host.process.log
+        dpu.nf.wait_for("a kernel faulted there or is stuck")
+
+
+def test_a_worker_that_is_never_idle_is_not_stuck(backend):
+    services = {"slow": service("busy_wait", args={"microseconds": 20_000})}
+    with loopback.host(backend, services, stuck_after="1s") as host, loopback.connect(host) as dpu:
+        dpu.bare_client("slow").check_echo(75, max_body=16)  # Half as long again as `stuck_after`.
+
+
+def test_a_stuck_worker_does_not_hold_up_a_stop(backend):
+    services = {"endless": ENDLESS | {"timeout": "500ms"}}
+    with loopback.host(backend, services, stuck_after="1h") as host:
+        with loopback.connect(host) as dpu, pytest.raises(margay.TimedOut):
+            dpu.client("endless").call(b"")
+        host.process.send(signal.SIGTERM)
+        assert host.process.wait() == 1
+        assert "a worker of service endless is stuck in its kernel" in host.process.log

@@ -108,8 +108,8 @@ def test_wrong_key_gets_no_worker_and_the_right_one_then_does(site):
     site.configure(ECHO, host=keys["ours"])
     site.start_nf()
 
-    site.host.wait_for("key")
-    site.nf.wait_for("key")
+    for program in site.host, site.nf:
+        program.wait_for("the peer holds another key; give both machines the same `key_file`")
     client = site.client(ECHO)
     assert client.call(Message(1)) == reply(1, status=Status.NO_HOST)
     assert "gpu0 is up" not in site.nf.log
@@ -119,17 +119,3 @@ def test_wrong_key_gets_no_worker_and_the_right_one_then_does(site):
     site.nf.wait_for_host()
     assert_echoes(client, 2)
     site.expect(replies=1, no_host=1)
-
-
-def test_a_worker_that_keeps_a_dpu_out_of_every_berth_ends_the_host(site):
-    endless = config.service("endless", 7100, "margay", kernel="busy_wait", args={"microseconds": 600e6})
-    site.serve(endless | {"timeout": "500ms"}, host={"stuck_after": "10ms", "max_dpus": 2})
-    assert site.client(endless).call(Message(1)) == reply(1, status=Status.TIMED_OUT)
-    site.expect(timed_out=1)
-    site.start_nf()
-    site.nf.wait_for_host()
-    assert site.client(endless).call(Message(2)) == reply(2, status=Status.TIMED_OUT)
-    site.expect(timed_out=1)
-    site.start_nf()
-    assert site.host.wait() == 1
-    assert "a worker of service endless is stuck" in site.host.log

@@ -115,5 +115,46 @@ TEST_F(Control, APeerThatFallsSilentIsLost) {
               HasSubstr("no heartbeat"));
 }
 
+TEST_F(Control, ALastWordIsFoundAfterAHeartbeatHasFailed) {
+  for (const std::string_view last_word : {kKernelFault, kDraining}) {
+    std::pair<Stream, Stream> ends = stream_pair();
+    std::optional<Stream> host_socket{std::move(ends.second)};
+    std::future<Session> greeting = greet(*host_socket, Role::kHost);
+    Session dpu{ends.first, Role::kDpu, kKey};
+    Session host = greeting.get();
+    dpu.notify("heartbeat");  // Unread, it turns the close into a reset.
+    host.notify("heartbeat");
+    host.notify(last_word);
+    host_socket.reset();
+
+    EXPECT_THAT(error_of([&] { dpu.notify("heartbeat"); }), HasSubstr("cannot write"));
+    EXPECT_EQ(dpu.left_unread(kKernelFault), last_word == kKernelFault);
+  }
+}
+
+TEST_F(Control, AFieldOutOfRangeIsRefusedByName) {
+  std::future<Session> host = greet(host_end, Role::kHost);
+  Session{dpu_end, Role::kDpu, kKey}.send(Ask{{{{"echo", 1, 100, false}}}, -1});
+  EXPECT_THAT(error_of([&] { host.get().expect_ask(); }), HasSubstr("`lost_after_ms` is missing or out of"));
+}
+
+TEST_F(Control, AGrantMustBeSoundAndAnswerTheAsk) {
+  std::future<Session> greeting = greet(host_end, Role::kHost);
+  Session dpu{dpu_end, Role::kDpu, kKey};
+  Session host = greeting.get();
+  std::uint64_t end = 16;
+  Grant grant;
+  grant.layout.links = {{0, 8, 8, {ring::place_rings({.max_body = 100}, {}, end)}}};
+  const auto verdict = [&](std::uint64_t region_bytes, std::uint32_t count, std::uint32_t max_body) {
+    grant.layout.region_bytes = region_bytes;
+    host.send(grant);
+    return error_of([&] { dpu.expect_grant({{{{"echo", count, max_body, false}}}}); });
+  };
+  EXPECT_EQ(verdict(end, 1, 100), "no error");
+  EXPECT_THAT(verdict(end - 1, 1, 100), HasSubstr("outside the region"));
+  EXPECT_THAT(verdict(end, 2, 100), HasSubstr("other workers than asked"));
+  EXPECT_THAT(verdict(end, 1, 101), HasSubstr("other workers than asked"));
+}
+
 }  // namespace
 }  // namespace margay::control

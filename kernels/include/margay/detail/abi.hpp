@@ -29,6 +29,7 @@ struct alignas(128) Mailbox {
   // Written by the worker.
   std::uint32_t acknowledged;
   std::uint32_t violated;  ///< The DPU broke the ring protocol, and the worker has parked itself.
+  std::uint32_t pulse;     ///< Goes up by one as a batch begins and as it ends, so it is odd inside one.
 };
 
 /// What is fixed about a worker for as long as the host runs.
@@ -60,6 +61,7 @@ struct Desk {
   std::uint32_t reply_at;
   std::uint32_t polls;
   std::uint32_t unsound;
+  std::uint32_t pulse;
   Step step;
   ring::BatchHeader header;
   // C arrays, since device code cannot call std::array's members.

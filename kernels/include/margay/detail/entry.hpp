@@ -16,7 +16,7 @@ __global__ void run_workers(const __grid_constant__ Kernel kernel, const Site* s
   if (threadIdx.x == 0) {
     desk.site = sites[blockIdx.x];
     desk.published = nullptr;
-    desk.order = desk.polls = 0;
+    desk.order = desk.polls = desk.pulse = 0;
   }
   __syncthreads();
   WorkerLoop loop{desk, reinterpret_cast<std::byte*>(on_chip), Lane{threadIdx.x, blockDim.x, kWarp}};

@@ -28,4 +28,14 @@ MARGAY_FN void store_release(Word& word, Word value) {
 #endif
 }
 
+/// Orders nothing, so the writer does not wait for it.
+template <class Word>
+MARGAY_FN void store_relaxed(Word& word, Word value) {
+#ifdef __CUDA_ARCH__
+  cuda::atomic_ref<Word, cuda::thread_scope_system>{word}.store(value, cuda::memory_order_relaxed);
+#else
+  __atomic_store_n(&word, value, __ATOMIC_RELAXED);
+#endif
+}
+
 }  // namespace margay::detail

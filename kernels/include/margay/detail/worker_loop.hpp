@@ -14,7 +14,10 @@ class WorkerLoop {
 
   template <class Kernel>
   MARGAY_FN Turn serve_once(const Kernel& kernel) {
-    if (team_.leads()) desk_.step = next_step();
+    if (team_.leads()) {
+      desk_.step = next_step();
+      if (desk_.step == Step::kServe) beat();
+    }
     team_.sync();
     const Step step = desk_.step;
     if (step == Step::kObey) return obey();
@@ -162,12 +165,17 @@ class WorkerLoop {
     desk_.reply_at = site_.replies.after(desk_.reply_at, desk_.header.reply_bytes);
     // Pairs with the DPU's acquire or READ. Through the sync, it covers what every lane wrote.
     store_release(*desk_.done, ring::Counter::of(++desk_.served).word);
+    beat();
   }
 
   MARGAY_FN void report_violation() {
     desk_.published = nullptr;
     store_release(site_.mailbox->violated, 1U);
+    beat();
   }
+
+  /// The host cannot read rings in GPU memory, so this is how it finds a worker that is stuck or has faulted.
+  MARGAY_FN void beat() { store_relaxed(site_.mailbox->pulse, ++desk_.pulse); }
 
   Desk& desk_;
   const Site& site_;

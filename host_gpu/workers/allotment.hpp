@@ -1,0 +1,37 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "config/config.hpp"
+#include "control/messages.hpp"
+
+namespace margay::host {
+
+/// A worker that a DPU may ask for.
+struct Offer {
+  std::string service;
+  ring::WorkerLayout layout;
+};
+
+/// The bytes at the start of a region that are kept for its workers' counters.
+constexpr std::uint64_t counter_bytes(std::size_t workers) { return 2 * workers * ring::kCacheLine; }
+
+/// Which workers answer an ask, and where their counters lie in the region.
+struct Allotment {
+  struct Seat {
+    std::size_t offer;
+    std::uint64_t published_at;
+    std::uint64_t done_at;
+    bool by_flow;
+  };
+
+  std::vector<ring::LinkLayout> links;
+  std::vector<Seat> seats;
+};
+
+/// Throws unless the offers can meet the whole ask.
+Allotment allot(std::span<const Offer> offers, const control::Ask& ask, config::LinkKind link);
+
+}  // namespace margay::host

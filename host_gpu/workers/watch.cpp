@@ -1,0 +1,55 @@
+#include "workers/watch.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+
+namespace margay::host {
+namespace {
+
+/// A longer gap means that the whole process was stopped, and its CPU workers with it.
+constexpr Duration kLongestGap = 5 * kLookInterval;
+
+bool inside_batch(std::uint32_t pulse) { return pulse % 2 == 1; }
+
+}  // namespace
+
+void Watch::add(std::string service, const MailboxWriter& mailbox) {
+  workers_.push_back({std::move(service), &mailbox});
+}
+
+void Watch::require_none_stuck(Time now) {
+  const Duration gap = std::min(now - std::exchange(last_look_, now), kLongestGap);
+  for (Worker& worker : workers_) {
+    const std::uint32_t pulse = worker.mailbox->pulse();
+    const bool same_batch = std::exchange(worker.pulse, pulse) == pulse && inside_batch(pulse);
+    worker.inside_for = same_batch ? worker.inside_for + gap : Duration::zero();
+    if (worker.inside_for >= stuck_after_) {
+      throw Error{
+          "a worker of service {} is stuck in its kernel: one batch has taken {:g} s; find the request with "
+          "`margay-host try`, or raise `stuck_after`",
+          worker.service, seconds(stuck_after_)};
+    }
+  }
+}
+
+std::string Watch::services_inside() const {
+  std::set<std::string> services;
+  for (const Worker& worker : workers_) {
+    if (inside_batch(worker.mailbox->pulse())) services.insert(worker.service);
+  }
+  return listed(services);
+}
+
+std::string Watch::explain(const Fault& fault) const {
+  const std::string remedy = fmt::format("find the fault with {} and `margay-host try`", fault.tool);
+  if (fault.service)
+    return fmt::format("the kernel of service {} {}; {}", *fault.service, fault.cause, remedy);
+  const std::string suspects = services_inside();
+  return fmt::format("a kernel {}; services that were inside a batch: {}; {}", fault.cause,
+                     suspects.empty() ? "none that had said so" : suspects, remedy);
+}
+
+}  // namespace margay::host

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <concepts>
+#include <utility>
+
+#include "base/errors.hpp"
+#include "control/messages.hpp"
+
+/// Messages to and from JSON. The library's own conversions would cut a number to fit its field, and a
+/// fraction too large for it is undefined behaviour, so each field is checked here.
+namespace margay::control {
+
+template <class Given, class Wanted>
+concept Is = std::same_as<std::remove_const_t<Given>, Wanted>;
+
+void each_field(Is<ring::Ring> auto& ring, auto visit) {
+  visit("offset", ring.offset);
+  visit("bytes", ring.bytes);
+  visit("batch_cap", ring.batch_cap);
+}
+void each_field(Is<ring::Shape> auto& shape, auto visit) {
+  visit("max_batch", shape.max_batch);
+  visit("max_body", shape.max_body);
+  visit("room_bytes", shape.room_bytes);
+  visit("room_like_request", shape.room_like_request);
+}
+void each_field(Is<ring::WorkerLayout> auto& worker, auto visit) {
+  visit("shape", worker.shape);
+  visit("requests", worker.requests);
+  visit("replies", worker.replies);
+}
+void each_field(Is<ring::LinkLayout> auto& link, auto visit) {
+  visit("published_at", link.published_at);
+  visit("done_at", link.done_at);
+  visit("counter_stride", link.counter_stride);
+  visit("workers", link.workers);
+}
+void each_field(Is<ring::Layout> auto& layout, auto visit) {
+  visit("region_bytes", layout.region_bytes);
+  visit("first_count", layout.first_count);
+  visit("needs_flush", layout.needs_flush);
+  visit("links", layout.links);
+}
+void each_field(Is<Want> auto& want, auto visit) {
+  visit("service", want.service);
+  visit("count", want.count);
+  visit("max_body", want.max_body);
+  visit("by_flow", want.by_flow);
+}
+void each_field(Is<Ask> auto& ask, auto visit) {
+  visit("links", ask.links);
+  visit("lost_after_ms", ask.lost_after_ms);
+}
+void each_field(Is<VerbsAccess> auto& verbs, auto visit) {
+  visit("port", verbs.port);
+  visit("token", verbs.token);
+  visit("address", verbs.address);
+  visit("rkey", verbs.rkey);
+  visit("max_reads", verbs.max_reads);
+}
+void each_field(Is<Grant> auto& grant, auto visit) {
+  visit("layout", grant.layout);
+  visit("verbs", grant.verbs);
+  visit("lost_after_ms", grant.lost_after_ms);
+}
+
+template <class Value>
+nlohmann::json encode(const Value& value) {
+  nlohmann::json encoded;
+  if constexpr (std::integral<Value> || std::same_as<Value, std::string>) {
+    encoded = value;
+  } else if constexpr (std::ranges::range<Value>) {
+    encoded = nlohmann::json::array();
+    for (const auto& item : value) encoded.push_back(encode(item));
+  } else {
+    each_field(value, [&](const char* name, const auto& field) { encoded[name] = encode(field); });
+  }
+  return encoded;
+}
+
+inline void require_field(bool sound, const char* name) {
+  if (!sound) throw Error{"the peer sent a message whose `{}` is missing or out of range", name};
+}
+
+template <class Value>
+Value decode(const nlohmann::json& encoded, const char* name);
+
+template <class Value>
+Value decode_field(const nlohmann::json& object, const char* name) {
+  require_field(object.contains(name), name);
+  return decode<Value>(object[name], name);
+}
+
+template <class Value>
+Value decode(const nlohmann::json& encoded, const char* name) {
+  Value value{};
+  if constexpr (std::same_as<Value, bool> || std::same_as<Value, std::string>) {
+    require_field(std::same_as<Value, bool> ? encoded.is_boolean() : encoded.is_string(), name);
+    encoded.get_to(value);
+  } else if constexpr (std::integral<Value>) {
+    require_field(encoded.is_number_unsigned() && std::in_range<Value>(encoded.get<std::uint64_t>()), name);
+    encoded.get_to(value);
+  } else if constexpr (std::ranges::range<Value>) {
+    require_field(encoded.is_array(), name);
+    for (const nlohmann::json& item : encoded)
+      value.push_back(decode<typename Value::value_type>(item, name));
+  } else {
+    each_field(value, [&]<class Field>(const char* key, Field& field) {
+      field = decode_field<Field>(encoded, key);
+    });
+  }
+  return value;
+}
+
+/// Throws unless the grant's layout is sound, and has the workers that `ask` names.
+inline Grant decode_grant(const nlohmann::json& message, const Ask& ask) {
+  auto grant = decode<Grant>(message, "grant");
+  ring::validate(grant.layout);
+  const auto as_asked = [](const std::vector<Want>& wants, const ring::LinkLayout& link) {
+    std::size_t next = 0;
+    for (const Want& want : wants) {
+      for (std::uint32_t i = 0; i < want.count; ++i, ++next) {
+        if (next >= link.workers.size() || link.workers[next].shape.max_body < want.max_body) return false;
+      }
+    }
+    return next == link.workers.size();
+  };
+  if (!std::ranges::equal(ask.links, grant.layout.links, as_asked))
+    throw Error{"the host lent other workers than asked"};
+  return grant;
+}
+
+}  // namespace margay::control
