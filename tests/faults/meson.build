@@ -1,0 +1,22 @@
+test('faults_unit',
+  executable('faults-test', 'cm_events_test.cpp', 'host_workers_test.cpp', 'log_limit_test.cpp',
+    dependencies: [gtest, nf_core, host_core],
+    override_options: ['optimization=0'],
+  ),
+  args: '--gtest_output=xml:' + test_results / 'faults_unit.xml',
+  suite: 'unit',
+)
+
+foreach name : ['cycles', 'failover', 'several_dpus', 'strangers']
+  test(
+    'faults_' + name,
+    python,
+    args: [pytest, '--junit-xml', test_results / f'faults_@name@.xml', files(f'test_@name@.py')],
+    env: test_env,
+    depends: [programs, gpu_needs],
+    # A sanitizer keeps freed memory, which the cycles would take for a leak.
+    suite: name == 'cycles' ? ['system', 'scripts'] : 'system',
+    is_parallel: name != 'failover',
+    timeout: 600,
+  )
+endforeach

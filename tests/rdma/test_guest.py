@@ -16,6 +16,10 @@ CASES = [
     "tests/system/test_sockperf.py",
     "tests/system/test_groups.py",
     "tests/system/test_lifecycle.py",
+    "tests/faults/test_failover.py",
+    "tests/faults/test_several_dpus.py",
+    "tests/faults/test_cycles.py",
+    "tests/faults/verbs_cases.py",
     "tests/rdma/guest_cases.py",
     "tests/rdma/port_cases.py",
     "tests/rdma/doctor_cases.py",
@@ -39,10 +43,14 @@ def test_verbs_cases_pass_in_the_guest(request, folder):
         "PYTHONPATH": CHECKOUT / "tools",
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1,
         "PYTEST_ADDOPTS": os.environ.get("MARGAY_GUEST_PYTEST", ""),  # For example "-k pktgen".
+        # Starting a program is slow under emulation.
+        "MARGAY_CYCLES": os.environ.get("MARGAY_CYCLES", "3"),
         "MARGAY_BUILD_DIR": programs.built(programs.NF).parents[1],
         namespace.OUTER_VARIABLE: "none",  # The whole guest is private.
     }
-    command = ["env", "--chdir", CHECKOUT, *(f"{name}={value}" for name, value in environment.items())]
+    # With addresses that never change, the emulator translates each program once, not at every start.
+    command = ["setarch", "--addr-no-randomize", "env", "--chdir", CHECKOUT]
+    command += [f"{name}={value}" for name, value in environment.items()]
     command += [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider", "-v", "-ra", "--tb=short"]
     command += ["--color=no", "--durations=0", "--durations-min=1", f"--junit-xml={guest.RESULTS / REPORT}"]
     command += [f"--verbs={guest.HOST_ADDRESS}:7471", "-m", "verbs", *CASES]

@@ -1,0 +1,159 @@
+"""Peers connect and are killed, again and again, and the survivor keeps nothing of theirs.
+
+MARGAY_CYCLES sets how often. Several peers take their turn together, since a DPU waits up to a second before
+it returns to a host that keeps failing.
+"""
+
+import os
+import re
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+from rig import config, programs
+from rig.client import Client, Message, Status
+from rig.process import PATIENCE_S, Process, run
+
+pytestmark = pytest.mark.verbs
+
+CYCLES = int(os.environ.get("MARGAY_CYCLES", "200"))
+# For the allocator, which keeps some of what is freed.
+SLACK_KIB = 256
+ECHO = config.service("echo", 7000, "margay", timeout="10m", batch=1)
+
+
+@pytest.fixture
+def together(fleet):
+    """How many peers take their turn at once. The guest cannot run as many."""
+    return max(1, min(10 if fleet.over_verbs else 25, CYCLES // 8))
+
+
+class Survivor:
+    """A program, and the RDMA device, if any, that it alone uses."""
+
+    def __init__(self, program, device):
+        self._folder = Path("/proc", str(program.pid))
+        self._device = device
+        self._threads_at_rest = self._count("task")
+
+    def _count(self, folder):
+        return len(list((self._folder / folder).iterdir()))
+
+    def _kib(self, name):
+        return int(re.search(rf"{name}:\s*(\d+)", (self._folder / "status").read_text())[1])
+
+    def _rdma(self):
+        summary = run("rdma", "resource", "show", self._device) if self._device else ""
+        return {kind: int(count) for kind, count in re.findall(r"\b(pd|cq|qp|cm_id|mr) (\d+)", summary)}
+
+    def holdings(self):
+        return {
+            "descriptors": self._count("fd"),
+            "threads": self._count("task"),
+            "ring mappings": (self._folder / "maps").read_text().count("margay-rings"),
+            "pinned KiB": self._kib("VmPin"),
+            **self._rdma(),
+        }
+
+    def memory_kib(self):
+        return self._kib("RssAnon")
+
+    def wait_for_rest(self):
+        wait_until(lambda: self._count("task") == self._threads_at_rest)
+
+
+def wait_until(sound, told=""):
+    deadline = time.monotonic() + PATIENCE_S
+    while not sound():
+        assert time.monotonic() < deadline, told
+        time.sleep(0.02)
+
+
+def check_cycles(survivor, together, connected_peers):
+    """`connected_peers(number)` is that round: a context that kills its peers as it ends.
+
+    Returns the number of rounds, which includes one that warms the allocator up.
+    """
+
+    def returns_to(level, *kinds):
+        now = {}
+
+        def returned():
+            now.update(survivor.holdings())
+            return all(now[kind] <= level[kind] for kind in kinds)
+
+        wait_until(returned, (level, now))
+        return now
+
+    start = survivor.holdings()
+    with connected_peers(1):
+        during = survivor.holdings()
+    assert during["descriptors"] > start["descriptors"]
+    assert "qp" not in start or during["qp"] == start["qp"] + together
+    # librdmacm keeps each device open once it has used one, with a protection domain of its own.
+    warm = returns_to(start, *start.keys() - {"descriptors", "pd"})
+    warm_kib = survivor.memory_kib()
+
+    rounds = -(-CYCLES // together)
+    for number in range(rounds):
+        with connected_peers(2 + number):
+            pass
+    end = returns_to(warm, *warm)
+    print(
+        f"{rounds * together} cycles: {warm} and {warm_kib} KiB, then {end} and {survivor.memory_kib()} KiB"
+    )
+    assert survivor.memory_kib() <= warm_kib + SLACK_KIB
+    return 1 + rounds
+
+
+def test_a_host_outlives_its_dpus(site, fleet, together):
+    hosts = [fleet.host(max_dpus=together, lost_after="10m")]
+    site.configure(ECHO, hosts=hosts)
+    site.start_host()
+    survivor = Survivor(site.host, "rxe2" if fleet.over_verbs else None)
+    commands = [fleet.dpu_command(ECHO, hosts, number) for number in range(together)]
+
+    @contextmanager
+    def connected_dpus(_):
+        with ExitStack() as killing:
+            dpus = [killing.enter_context(programs.Dpu(command)) for command in commands]
+            for number, dpu in enumerate(dpus):
+                dpu.wait_for("is ready")
+                dpu.wait_for_host()
+                with Client(ECHO["udp_port"] + number, "127.0.0.1") as client:
+                    client.check_echo(2)
+            yield
+        survivor.wait_for_rest()
+
+    began = time.monotonic()
+    check_cycles(survivor, together, connected_dpus)
+    assert site.host.log.count("a DPU") <= 51 + (time.monotonic() - began) / 5
+
+
+def test_a_dpu_outlives_its_hosts_and_the_requests_that_they_held(site, fleet, together):
+    names = [f"host{number}" for number in range(together)]
+    site.configure(ECHO, hosts=[fleet.host(name, lost_after="10m") for name in names])
+    site.start_nf()
+    survivor = Survivor(site.nf, "rxe1" if fleet.over_verbs else None)
+    client = site.client(ECHO)
+    stranded = 2 * together
+
+    @contextmanager
+    def connected_hosts(number):
+        with ExitStack() as killing:
+            command = programs.built(programs.HOST), "--config", site.config, "--name"
+            hosts = [killing.enter_context(Process([*command, name])) for name in names]
+            for name, host in zip(names, hosts, strict=True):
+                site.nf.wait_for_host(name, times=number)
+                host.freeze()
+            for id_ in range(stranded):
+                client.send(Message(id_, b"stranded"))
+            client.catch_up()
+            yield
+        assert {client.receive_message().status for _ in range(stranded)} == {Status.HOST_LOST}
+
+    rounds = check_cycles(survivor, together, connected_hosts)
+    site.expect(host_lost=rounds * stranded, bad_request=rounds)
+    assert "margay_mbufs_in_use 0\n" in site.nf.log
