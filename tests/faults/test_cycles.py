@@ -27,7 +27,7 @@ ECHO = config.service("echo", 7000, "margay", timeout="10m", batch=1)
 @pytest.fixture
 def together(fleet):
     """How many peers take their turn at once. The guest cannot run as many."""
-    return max(1, min(10 if fleet.over_verbs else 25, CYCLES // 8))
+    return max(1, min(5 if fleet.over_verbs else 25, CYCLES // 8))
 
 
 class Survivor:
@@ -118,12 +118,13 @@ def test_a_host_outlives_its_dpus(site, fleet, together):
     @contextmanager
     def connected_dpus(_):
         with ExitStack() as killing:
-            dpus = [killing.enter_context(programs.Dpu(command)) for command in commands]
-            for number, dpu in enumerate(dpus):
+            for number, command in enumerate(commands):
+                dpu = killing.enter_context(programs.Dpu(command))
                 dpu.wait_for("is ready")
                 dpu.wait_for_host()
                 with Client(ECHO["udp_port"] + number, "127.0.0.1") as client:
                     client.check_echo(2)
+                dpu.freeze()  # Even an idle lcore leaves little of the guest's one CPU.
             yield
         survivor.wait_for_rest()
 
@@ -144,7 +145,12 @@ def test_a_dpu_outlives_its_hosts_and_the_requests_that_they_held(site, fleet, t
     def connected_hosts(number):
         with ExitStack() as killing:
             command = programs.built(programs.HOST), "--config", site.config, "--name"
-            hosts = [killing.enter_context(Process([*command, name])) for name in names]
+            site.nf.freeze()
+            hosts = []
+            for name in names:
+                hosts.append(killing.enter_context(Process([*command, name])))
+                hosts[-1].wait_for("is ready")
+            site.nf.thaw()
             for name, host in zip(names, hosts, strict=True):
                 site.nf.wait_for_host(name, times=number)
                 host.freeze()
