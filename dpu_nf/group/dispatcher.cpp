@@ -157,9 +157,7 @@ void Dispatcher::keep_house(Time now) {
     queued_ -= expire(worker.waiting, now);
     if (worker.load > 0) ++load_.workers_busy;
     for (unsigned age = 0; age < worker.load; ++age) {
-      if (expire(worker.batch(age).requests, now) == 0) continue;
-      worker.overdue = true;
-      rerank(worker, false);
+      if (expire(worker.batch(age).requests, now) > 0) suspend(worker);
     }
   }
   guard_.review(ledger_, queued_ > 0, now);
@@ -188,6 +186,11 @@ void Dispatcher::close(Worker& worker) {
   rerank(worker, false);
 }
 
+void Dispatcher::suspend(Worker& worker) {
+  worker.suspended = true;
+  rerank(worker, false);
+}
+
 bool Dispatcher::needs(const Worker& closed) const {
   return closed.load > 0 || !closed.waiting.empty() || (open_workers_ == 0 && !queue_.empty());
 }
@@ -210,6 +213,7 @@ void Dispatcher::lose(Worker& worker, bool may_retry) {
   }
   while (worker.load > 0) worker.pop_batch();
   worker.channel = nullptr;
+  worker.suspended = false;
   rerank(worker, false);
 }
 
@@ -239,7 +243,7 @@ void Dispatcher::rerank_all() {
 void Dispatcher::rerank(Worker& worker, bool first) {
   // A draining worker still gets what no other can take.
   const bool wanted = by_flow() ? !worker.waiting.empty() : worker.open || open_workers_ == 0;
-  const bool able = worker.channel != nullptr && !worker.overdue && !worker.full;
+  const bool able = worker.channel != nullptr && !worker.suspended && !worker.full;
   std::list<Worker*>& rank = wanted && able ? ranks_[worker.load] : ranks_.back();
   rank.splice(first ? rank.begin() : rank.end(), *std::exchange(worker.rank, &rank), worker.place_in_rank);
 }

@@ -34,6 +34,8 @@ class Dispatcher {
   void open(Worker& worker, Channel& channel);
   /// Sends new requests elsewhere. The worker still gets the queued ones that no other worker can take.
   void close(Worker& worker);
+  /// Gives the worker nothing at all until it has caught up, or is lost.
+  void suspend(Worker& worker);
   [[nodiscard]] bool needs(const Worker& closed) const;
   /// Gives up what a closed worker holds. Call `requeue` once all of its host's workers are lost.
   void lose(Worker& worker, bool may_retry);

@@ -7,9 +7,14 @@
 namespace margay::nf {
 
 /// Where a control thread lends one host's channel to one lcore, with neither waiting for the other.
-/// The control thread owns the channel, and touches it only while the dock is empty.
+/// The control thread owns the channel, and touches it only while the dock is empty or has failed.
 struct Dock {
-  enum class State : std::uint8_t { kEmpty, kOffered, kInUse };
+  enum class State : std::uint8_t {
+    kEmpty,
+    kOffered,
+    kInUse,
+    kFailed,  ///< Its requests wait for an order to abandon it, which says whether they may run again.
+  };
   enum class Order : std::uint8_t {
     kServe,
     kDrain,           ///< Send no new requests, and let go once every reply has been read.

@@ -14,10 +14,15 @@ void HostLane::follow_dock() {
   if (channel_ == nullptr || (order == Dock::Order::kServe && channel_->failure() == nullptr)) return;
 
   for (Worker* worker : workers_) worker->dispatcher->close(*worker);
-  const bool still_draining =
-      order == Dock::Order::kDrain && channel_->failure() == nullptr &&
-      std::ranges::any_of(workers_, [](const Worker* worker) { return worker->dispatcher->needs(*worker); });
-  if (!still_draining) let_go(order != Dock::Order::kAbandonFaulted);
+  const auto needed = [](const Worker* worker) { return worker->dispatcher->needs(*worker); };
+  if (order == Dock::Order::kAbandon || order == Dock::Order::kAbandonFaulted) {
+    let_go(order == Dock::Order::kAbandon);
+  } else if (channel_->failure() != nullptr) {
+    for (Worker* worker : workers_) worker->dispatcher->suspend(*worker);
+    dock_.state = Dock::State::kFailed;
+  } else if (std::ranges::none_of(workers_, needed)) {
+    let_go(true);
+  }
 }
 
 void HostLane::let_go(bool may_retry) {

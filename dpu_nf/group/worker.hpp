@@ -32,14 +32,14 @@ struct Worker {
     held -= batch(0).size;
     ++oldest;
     full = false;
-    if (--load == 0) overdue = false;
+    if (--load == 0) suspended = false;
   }
 
   Dispatcher* dispatcher = nullptr;
   std::uint32_t index = 0;     ///< Its place on its host's link.
   Channel* channel = nullptr;  ///< Null while the host is down.
   bool open = false;           ///< Its host is up and not draining.
-  bool overdue = false;        ///< It let a request time out, and gets no more until it has caught up.
+  bool suspended = false;      ///< It let a request time out, or its link has failed.
   bool full = false;           ///< It can take nothing until it finishes a batch.
 
   unsigned oldest = 0;

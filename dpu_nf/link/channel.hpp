@@ -55,7 +55,9 @@ class Channel {
 
   /// Static text, once the link is dead or the host has broken the protocol.
   [[nodiscard]] const char* failure() const { return failure_; }
-  void fail(const char* reason) { failure_ = failure_ != nullptr ? failure_ : reason; }
+  void fail(const char* reason) {
+    if (failure_ == nullptr) failure_ = reason;
+  }
 
  private:
   struct Batch {

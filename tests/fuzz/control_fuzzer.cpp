@@ -7,6 +7,7 @@
 
 #include "control/codec.hpp"
 #include "control/session.hpp"
+#include "expect.hpp"
 #include "ring/batch_writer.hpp"
 #include "workers/allotment.hpp"
 
@@ -15,9 +16,7 @@ namespace {
 
 using nlohmann::json;
 
-void require(bool invariant) {
-  if (!invariant) std::abort();
-}
+using testing::require;
 
 json as_received(const auto& message) { return json::parse(control::encode(message).dump()); }
 

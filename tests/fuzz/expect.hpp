@@ -12,4 +12,6 @@ inline void expect(bool holds, const char* promise) {
   std::abort();
 }
 
+inline void require(bool holds) { expect(holds, "the stack trace shows which"); }
+
 }  // namespace margay::testing

@@ -9,6 +9,7 @@
 #include <deque>
 #include <vector>
 
+#include "expect.hpp"
 #include "group/client_policy.hpp"
 #include "net/frame.hpp"
 
@@ -21,9 +22,7 @@ constexpr config::MacAddress kOwnMac{2, 0, 0, 0, 0, 2};
 constexpr std::uint32_t kOwnAddress = 0xC6120002;
 constexpr unsigned kLongest = config::largest_datagram(1500) + kUdpBytes;
 
-void require(bool holds) {
-  if (!holds) std::abort();
-}
+using testing::require;
 
 std::uint32_t number_at(std::span<const std::byte> bytes, std::size_t at, std::size_t width) {
   std::uint32_t number = 0;

@@ -1,4 +1,4 @@
-fuzz_targets = {'config': shared, 'framing': nf_core, 'ring': simulation, 'safetensors': host_core}
+fuzz_targets = {'config': shared, 'control': host_core, 'framing': nf_core, 'ring': simulation, 'safetensors': host_core}
 if dpdk.found()
   fuzz_targets += {'frame': [nf_net, dpdk]}
 endif

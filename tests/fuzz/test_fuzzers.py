@@ -13,7 +13,14 @@ import pytest
 HERE = Path(__file__).resolve().parent
 BUILT = Path(os.environ["MARGAY_BUILD_DIR"]) / "tests/fuzz"
 # Inputs enough for a few seconds each.
-RUNS = {"config": 3000, "frame": 30_000, "framing": 50_000, "ring": 10_000, "safetensors": 10_000}
+RUNS = {
+    "config": 3000,
+    "control": 2000,
+    "frame": 30_000,
+    "framing": 50_000,
+    "ring": 10_000,
+    "safetensors": 10_000,
+}
 
 
 def safetensors(dtype, element_bytes, padding):
@@ -31,7 +38,11 @@ def first_inputs(name):
     if name == "config":
         return [path.read_bytes() for path in sorted((HERE.parents[1] / "config").glob("*.yaml"))]
     if name == "safetensors":
-        return [safetensors(*kind, padding) for kind in (("F32", 4), ("F16", 2), ("BF16", 2)) for padding in (0, 1)]
+        return [
+            safetensors(*kind, padding)
+            for kind in (("F32", 4), ("F16", 2), ("BF16", 2))
+            for padding in (0, 1)
+        ]
     return []
 
 
@@ -46,8 +57,8 @@ def test_no_input_breaks_a_promise(name):
         (corpus / f"first-{number}").write_bytes(data)
 
     length = [f"-max_total_time={seconds}"] if seconds else [f"-runs={RUNS[name]}", "-seed=1"]
-    if name == "frame":
-        length += ["-len_control=0", "-max_len=600"]  # Nothing shorter than a frame gets anywhere.
+    if name in ("control", "frame"):
+        length += ["-len_control=0", "-max_len=600"]  # Short inputs get nowhere.
     command = [BUILT / f"{name}-fuzzer", *length, "-timeout=20", f"-artifact_prefix={BUILT}/{name}-", corpus]
     run = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     assert run.returncode == 0, run.stderr[-6000:]

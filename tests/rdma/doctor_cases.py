@@ -13,7 +13,7 @@ POOL = Path("/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages")
 
 
 def examine(folder, address, *options):
-    host = config.host(link="verbs", endpoint=f"{address}:7471", key_file="margay.key")
+    host = config.host(link="verbs", endpoint=f"{address}:7471", key_file=config.write_key(folder))
     file = config.write(folder, [config.service("echo", 7000, "margay")], hosts=[host])
     return doctor.examine(file, *options)
 

@@ -25,8 +25,9 @@ void FaultyHost::strike(Fault fault) {
     case Fault::kKernelFault:
       freeze(Time::max());
       auditor_.note_kernel_fault(index_);
-      rig_.dock(index_).order = Order::kAbandonFaulted;
-      return doom(1s);
+      verdict_ = Order::kAbandonFaulted;
+      if (link_ != nullptr && dice_.one_in(2)) link_->break_down();  // This may overtake the host's report.
+      return doom(dice_.up_to(20ms));
     case Fault::kDrain:
       rig_.dock(index_).order = Order::kDrain;
       return;
@@ -67,7 +68,8 @@ void FaultyHost::step() {
     return;
   }
   nf::Dock& dock = rig_.dock(index_);
-  if (rig_.now() >= give_up_at_ && dock.order != Order::kAbandonFaulted) dock.order = Order::kAbandon;
+  if (rig_.now() >= give_up_at_ || (dock.state == nf::Dock::State::kFailed && dice_.one_in(4)))
+    dock.order = verdict_;
   for (unsigned moves = dice_.below(link_ != nullptr ? 40 : 3); moves > 0; --moves) {
     if (link_ != nullptr && rig_.now() >= delayed_until_) link_->step();
     if (link_ == nullptr || dice_.one_in(8)) run_worker(dice_.below(host_.workers()));
@@ -103,6 +105,7 @@ void FaultyHost::connect() {
   connected_ = true;
   doomed_ = corrupt_next_reply_ = false;
   give_up_at_ = Time::max();
+  verdict_ = Order::kAbandon;
   frozen_until_ = delayed_until_ = {};
 }
 

@@ -59,6 +59,7 @@ class FaultyHost {
   bool corrupt_next_reply_ = false;
   Time reconnect_at_;
   Time give_up_at_ = Time::max();
+  nf::Dock::Order verdict_ = nf::Dock::Order::kAbandon;
   Time frozen_until_;
   std::optional<std::size_t> frozen_worker_;  ///< None freezes them all.
   Time delayed_until_;

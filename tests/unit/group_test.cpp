@@ -272,8 +272,10 @@ TEST(LinkFailure, ABrokenOrSilentLinkIsGivenUp) {
     rig.send("lost");
     rig.pass();
     rig.pass(broken ? kTick : 1001 * kTick);
-    rig.send("too late");
     rig.pass(kTick);
+    EXPECT_EQ(rig.dock().state, nf::Dock::State::kFailed);
+    rig.send("too late");
+    rig.order(0, Order::kAbandon);
     EXPECT_THAT(rig.take_answers(), ElementsAre(Answer{0, kHostLost, ""}, Answer{1, kNoHost, ""}));
     EXPECT_EQ(rig.dock().state, nf::Dock::State::kEmpty);
   }
@@ -296,6 +298,8 @@ class Tampering : public ::testing::Test {
   void expect_link_dropped() {
     rig.settle(0);
     rig.pass(kTick);
+    EXPECT_EQ(rig.dock().state, nf::Dock::State::kFailed);
+    rig.order(0, Order::kAbandon);
     EXPECT_THAT(rig.take_answers(), ElementsAre(Answer{0, kHostLost, ""}));
     EXPECT_EQ(rig.dock().state, nf::Dock::State::kEmpty);
   }

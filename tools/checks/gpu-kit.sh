@@ -7,12 +7,17 @@
 
 kit=$PWD/.gpu-kit
 kit_limit_mib=50
-kit_modules=(libibverbs librdmacm yaml-cpp CLI11 spdlog fmt nlohmann_json libsodium libhwy gtest_main gmock)
+kit_modules=(
+  libibverbs librdmacm yaml-cpp CLI11 spdlog fmt nlohmann_json libsodium libsystemd libhwy libevent ncursesw
+  gtest_main gmock
+)
 kit_packages=(
   libibverbs-dev libibverbs1 librdmacm-dev librdmacm1
   libnl-3-dev libnl-3-200 libnl-route-3-dev libnl-route-3-200
   libyaml-cpp-dev libyaml-cpp0.7 libcli11-dev libspdlog-dev libspdlog1.10 libfmt-dev libfmt9
   nlohmann-json3-dev libsodium-dev libsodium23 libhwy-dev libhwy1 libgtest-dev libgmock-dev
+  libsystemd-dev libsystemd0 libcap2 libgcrypt20 libgpg-error0 liblzma5 libzstd1 liblz4-1
+  libevent-dev libevent-2.1-7 libncurses-dev libncursesw6 libtinfo6
   meson ninja-build pkgconf-bin libpkgconf3 sockperf dataset-fashion-mnist
 )
 kit_pytest_packages=(python3-{pytest,attr,iniconfig,more-itertools,packaging,pluggy,py})
