@@ -18,6 +18,12 @@ class Figure:
     values: Sequence[float]
     at_least: float | None = None
     at_most: float | None = None
+    unit: str = ""
+    """Figures of one unit share an axis in a plot."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.unit})" if self.unit else self.name
 
     @property
     def median(self) -> float:
@@ -37,13 +43,20 @@ class Figure:
         return target and f"{target}: {'met' if self.met else 'MISSED'}"
 
 
+def ratios(ours: Sequence[float], theirs: Sequence[float]) -> list[float]:
+    """Run by run, since a slow spell of the machine tends to hit neighbours in time alike."""
+    return [our / their for our, their in zip(ours, theirs, strict=True)]
+
+
 def report(figures: Sequence[Figure]) -> bool:
     """Prints a table, and returns whether every target in it is met."""
-    width = max((len(figure.name) for figure in figures), default=0)
+    width = max((len(figure.label) for figure in figures), default=0)
     print(f"  {'':<{width}}{'median':>11}{'least':>11}{'most':>11}")
     for figure in figures:
-        spread = "".join(f" {each:>10.3f}" for each in (figure.median, min(figure.values), max(figure.values)))
-        print(f"  {figure.name:<{width}}{spread}   {figure.verdict}".rstrip())
+        spread = "".join(
+            f" {each:>10.3f}" for each in (figure.median, min(figure.values), max(figure.values))
+        )
+        print(f"  {figure.label:<{width}}{spread}   {figure.verdict}".rstrip())
     return all(figure.met for figure in figures)
 
 

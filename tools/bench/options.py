@@ -1,6 +1,33 @@
-"""The command line of tools/bench/packet-rate. It stands apart so that --help needs no package."""
+"""The list of benchmarks, and the command line of tools/bench/run. It needs no package, so nor does --help.
+
+To add a benchmark, list it here and write its module, which has the same name with underscores. The module's
+docstring gives the method. Its `measure(plan: Plan) -> list[Figure]` raises RigError if a run goes wrong.
+"""
 
 import argparse
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    title: str
+    repeats: int
+    seconds: int
+
+
+BENCHMARKS = {
+    "packet-rate": Benchmark("Packet rate beside testpmd, and beside batches of one", 5, 2),
+    "round-trip": Benchmark("Round trip beside sockperf's own server", 5, 1),
+    "socket-rate": Benchmark("Rate over a veth beside a recvmmsg server", 5, 1),
+    "lcore-cost": Benchmark("The lcore's cost a request, with many workers or services", 3, 1),
+    "idle": Benchmark("CPU used when idle", 3, 1),
+    "memory": Benchmark("Memory at 1, 10 and 100 times the usual workers", 2, 1),
+    "verbs": Benchmark("Work requests and doorbells on the verbs link", 3, 2),
+    "lenet-cpu": Benchmark("lenet on one core beside ONNX Runtime", 3, 1),
+}
 
 
 def positive(text: str) -> int:
@@ -9,20 +36,46 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def parse() -> argparse.Namespace:
+def duration(text: str) -> float:
+    if math.isnan(float(text)) or not 0.01 <= float(text) <= 3600:
+        raise argparse.ArgumentTypeError("must be from 0.01 to 3600")
+    return float(text)
+
+
+def parse(arguments: list[str] | None = None) -> argparse.Namespace:
+    listing = "".join(
+        f"  {name:<12} {each.title} ({each.repeats} x {each.seconds} s)\n"
+        for name, each in BENCHMARKS.items()
+    )
     parser = argparse.ArgumentParser(
-        prog="tools/bench/packet-rate",
-        description="Replays 256 UDP flows through margay (one group, one CPU echo worker) and through "
-        "dpdk-testpmd --forward-mode=csum, in turn, and fails if margay misses a target. "
-        "It needs two idle CPUs.",
-        epilog="MARGAY_BUILD_DIR names a finished build to measure instead of build/.",
+        prog="tools/bench/run",
+        description="Measures margay and its peers in turn, and writes JSON and plots. It needs two idle CPUs.\n"
+        "It exits 1 if a benchmark fails or misses a target.",
+        epilog=f"benchmarks:\n{listing}\nMARGAY_BUILD_DIR names a finished build to measure instead of build/.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("--repeats", type=positive, default=5, help="pairs of runs a size (default: 5)")
-    parser.add_argument("--seconds", type=positive, default=3, help="length of a run (default: 3)")
-    parser.add_argument("--check-only", action="store_true", help="only check the replies; time nothing")
-    return parser.parse_args()
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help="the benchmarks to run (default: all)")
+    add("--repeats", type=positive, metavar="N", help="runs of each contender (default: as listed below)")
+    add("--seconds", type=positive, metavar="N", help="length of a run (default: as listed below)")
+    add(
+        "--stall-after",
+        type=duration,
+        default=0.25,
+        metavar="SECONDS",
+        help="a pause this long fails a benchmark (default: %(default)s)",
+    )
+    add("--output", type=Path, metavar="FOLDER", help="where results go (default: build/bench)")
+    options = parser.parse_intermixed_args(arguments)
+    if unknown := [name for name in options.names if name not in BENCHMARKS]:
+        parser.error(f"there is no benchmark {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")
+    options.names = list(dict.fromkeys(options.names or BENCHMARKS))
+    # The command has moved to the top of the checkout by now.
+    called_from = Path(os.environ.get("MARGAY_CALLED_FROM", ""))
+    options.output = called_from / options.output if options.output else Path("build/bench")
+    return options
 
 
 if __name__ == "__main__":
-    parse()
+    print(*parse().names)

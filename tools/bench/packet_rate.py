@@ -1,87 +1,57 @@
-"""margay's packet rate beside testpmd's, judged against the targets. tools/bench/packet-rate runs this."""
+"""Packet rate: one group and one CPU `echo` worker over `shm`, both polling, each on a core of its own.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+net_pcap replays 256 flows with real UDP checksums from memory, without end. margay's rate is its ledger's replies
+over its serving time; what it sheds does not count. testpmd forwards the same frames on the lcore's CPU and visits
+no worker. In `csum` mode it computes each frame's IP and UDP checksums once, where margay checks the request's and
+computes the reply's. In `5tswap` mode it swaps the addresses and ports, and reads no body. With `batch: 1`, margay
+hands its worker one request at a time, as Lynx does.
+"""
+
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from checks.command import run_in_namespace
-from rig import namespace
-from rig.errors import RigError
+from . import replay, testpmd, traffic
+from .figures import Figure, ratios
+from .plan import Plan
+from .serving import Setup
 
-from . import options, replay, traffic
-from .figures import Figure, report
-
-LEAST_RATIO_BY_FRAME_BYTES = {64: 0.5, 798: 0.5}
-MOST_WORK_REQUESTS = 0.25
-MOST_DOORBELLS = 0.1
+CSUM, SWAP, UNBATCHED = "testpmd csum", "testpmd 5tswap", "margay with batch: 1"
+LEAST_RATIOS = {(64, CSUM): 0.8, (798, CSUM): 1.3, (64, UNBATCHED): 4}
 
 
-@dataclass(frozen=True)
-class Pair:
-    """Two runs next to each other in time, so that a slow spell of the machine tends to hit both."""
-
-    margay: replay.MargayRun
-    testpmd_rate: float
-
-    @property
-    def ratio(self) -> float:
-        return self.margay.replies_a_second / self.testpmd_rate
+def _margay_rate(plan: Plan, setup: Setup, requests: Path) -> float:
+    return replay.run(plan, setup, requests).rate
 
 
-def measure_pair(requests: Path, cpus: replay.Cpus, seconds: int, margay_first: bool) -> Pair:
-    if margay_first:
-        margay = replay.time_margay(requests, cpus, seconds)
-        return Pair(margay, replay.time_testpmd(requests, cpus, seconds))
-    testpmd_rate = replay.time_testpmd(requests, cpus, seconds)
-    return Pair(replay.time_margay(requests, cpus, seconds), testpmd_rate)
+def _contenders(plan: Plan, frame_bytes: int) -> dict[str, Callable[[], float]]:
+    """Each has had its replies checked. margay runs between the peers that it has targets against."""
+    requests = traffic.checked_requests(plan, Setup(), frame_bytes)
+    testpmd.check_csum(plan, requests)
+    testpmd.check_5tswap(plan, requests)
+    contenders: dict[str, Callable[[], float]] = {
+        SWAP: partial(testpmd.rate, plan, "5tswap", requests),
+        CSUM: partial(testpmd.rate, plan, "csum", requests),
+        "margay": partial(_margay_rate, plan, Setup(), requests),
+    }
+    if (frame_bytes, UNBATCHED) in LEAST_RATIOS:
+        single = Setup(service_keys={"batch": 1})
+        contenders[UNBATCHED] = partial(
+            _margay_rate, plan, single, traffic.checked_requests(plan, single, frame_bytes)
+        )
+    return contenders
 
 
-def figures_of(pairs: Sequence[Pair], least_ratio: float) -> list[Figure]:
-    runs = [pair.margay for pair in pairs]
-    return [
-        Figure("margay, million replies/s", [run.replies_a_second / 1e6 for run in runs]),
-        Figure("testpmd, million packets/s", [pair.testpmd_rate / 1e6 for pair in pairs]),
-        Figure("margay / testpmd, by pair", [pair.ratio for pair in pairs], at_least=least_ratio),
-        Figure(
-            "work requests a request",
-            [run.work_requests_a_request for run in runs],
-            at_most=MOST_WORK_REQUESTS,
-        ),
-        Figure("doorbells a request", [run.doorbells_a_request for run in runs], at_most=MOST_DOORBELLS),
-        Figure("share shed under overload", [run.share_dropped for run in runs]),
-    ]
-
-
-def compare(requests: Path, frame_bytes: int, cpus: replay.Cpus, repeats: int, seconds: int) -> bool:
-    """Prints the figures for one frame size, and returns whether they meet the targets."""
-    print(f"\n== {frame_bytes}-byte frames: lcore on CPU {cpus.lcore}, margay-host on CPU {cpus.other}")
-    pairs = []
-    for repeat in range(repeats):
-        pairs.append(measure_pair(requests, cpus, seconds, margay_first=repeat % 2 == 0))
-        print(f"  pair {repeat + 1} of {repeats}, {seconds} s a run: ratio {pairs[-1].ratio:.3f}")
-    return report(figures_of(pairs, LEAST_RATIO_BY_FRAME_BYTES[frame_bytes]))
-
-
-def main() -> int:
-    arguments = options.parse()
-    cpus = replay.Cpus.choose()
-    if cpus.lcore == cpus.other and not arguments.check_only:
-        raise RigError("the timed runs need two CPUs; --check-only works on one")
-
-    with namespace.scratch() as folder:
-        pcaps = {size: folder / f"{size}.pcap" for size in LEAST_RATIO_BY_FRAME_BYTES}
-        for size, pcap in pcaps.items():
-            traffic.write_requests(pcap, size)
-            replay.check_margay(pcap, cpus)
-            print(f"{size}-byte frames: all {traffic.FLOWS} replies are right in every byte")
-        if arguments.check_only:
-            return 0
-        met = [
-            compare(pcap, size, cpus, arguments.repeats, arguments.seconds) for size, pcap in pcaps.items()
-        ]
-    print("\nEvery target is met." if all(met) else "\nA target is missed.")
-    return 0 if all(met) else 1
-
-
-if __name__ == "__main__":
-    run_in_namespace("packet-rate", main)
+def measure(plan: Plan) -> list[Figure]:
+    figures = []
+    for size in (64, 798):
+        rates = plan.interleave(_contenders(plan, size))
+        for name, values in rates.items():
+            figures.append(Figure(name, [rate / 1e6 for rate in values], unit=f"million/s at {size} bytes"))
+        ours = rates.pop("margay")
+        for name, theirs in rates.items():
+            least = LEAST_RATIOS.get((size, name))
+            figures.append(
+                Figure(f"margay / {name}, {size} bytes", ratios(ours, theirs), least, unit="ratio")
+            )
+    return figures

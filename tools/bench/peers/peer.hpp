@@ -1,0 +1,42 @@
+#pragma once
+
+#include <netinet/in.h>
+
+#include <cstdint>
+#include <optional>
+
+#include "base/clock.hpp"
+
+namespace margay::bench {
+
+inline constexpr unsigned kMostBytes = 1472;
+
+/// What a thread does when it finds no work.
+enum class Wait : std::uint8_t { kBlock, kPoll, kYield };
+
+struct Echo {
+  Wait wait = Wait::kPoll;
+  bool sockperf = false;            ///< Marks each reply as sockperf's client expects.
+  std::optional<unsigned> hop_cpu;  ///< Where a second thread sees each burst, as a worker of margay's would.
+  Wait hop_wait = Wait::kPoll;
+};
+
+/// Answers datagrams in bursts, with recvmmsg and sendmmsg, until the process is killed.
+[[noreturn]] void serve(const sockaddr_in& address, const Echo& echo);
+
+struct Load {
+  unsigned bytes = 64;
+  Duration length{};
+  Duration stall{};
+};
+
+struct Outcome {
+  std::uint64_t replies = 0;
+  Duration taken{};
+  Duration waited{};  ///< The part of `taken` in which no reply had come.
+};
+
+/// Keeps several flows' windows full. Throws unless every request is echoed once, in order and in time.
+Outcome generate(const sockaddr_in& server, const Load& load);
+
+}  // namespace margay::bench

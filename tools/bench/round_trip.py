@@ -1,0 +1,162 @@
+"""Round trip: sockperf ping-pong at 64 bytes, through margay and through sockperf's own server on the same veth.
+
+Each side first gets a search for its best settings, one run of each, and the winners are then measured afresh.
+margay tries each way to place the client, the lcore and the worker, and then each virtual port. A program that
+has a core to itself polls; those that share one block (the client) or use `idle: adaptive`. sockperf's server
+tries blocking and polling, on the client's core and on another.
+
+Two more figures show whether the cores are the limit. One is the context switches a round trip: three busy
+programs on two cores cannot do without them, and two can. The other is a bare socket server that passes each
+message through a second thread, placed as margay's lcore and worker are, and does nothing else.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from rig import wire
+from rig.errors import RigError, UnavailableError
+
+from . import ping_pong, serving, sockets
+from .figures import Figure, ratios
+from .ping_pong import Trips
+from .plan import Cpus, Plan
+
+MOST_RATIO = 1.5
+USUAL_PORT = "net_af_packet"
+SOCKPERF, HOP = "sockperf's server", "socket server with a hop"
+
+
+@contextmanager
+def _on_veth(vdev: str) -> Iterator[wire.Wire]:
+    with wire.veth():
+        yield wire.Wire(f"{vdev},iface={wire.DPU_INTERFACE}")
+
+
+PORTS: dict[str, Callable[[], AbstractContextManager[wire.Wire]]] = {
+    USUAL_PORT: wire.veth,
+    "net_af_packet, 32 frames": partial(_on_veth, "net_af_packet0,framecnt=32"),  # They stay in the cache.
+    "net_af_xdp": partial(_on_veth, "net_af_xdp0"),
+    "net_tap": wire.tap,
+}
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The CPU of each."""
+
+    client: int
+    lcore: int
+    worker: int
+
+    def alone(self, cpu: int) -> bool:
+        return (self.client, self.lcore, self.worker).count(cpu) == 1
+
+
+def placements(cpus: Cpus) -> dict[str, Placement]:
+    one, two = cpus.lcore, cpus.other
+    ways = {
+        "client | lcore, worker": Placement(two, one, one),
+        "client, lcore | worker": Placement(one, one, two),
+        "client, worker | lcore": Placement(two, one, two),
+        "client, lcore, worker": Placement(one, one, one),
+    }
+    return ways if cpus.third is None else ways | {"client | lcore | worker": Placement(cpus.third, one, two)}
+
+
+def through_margay(plan: Plan, place: Placement, port: str = USUAL_PORT) -> Trips:
+    nf_idle, host_idle = ("poll" if place.alone(cpu) else "adaptive" for cpu in (place.lcore, place.worker))
+    setup = serving.Setup(framing="sockperf", nf_idle=nf_idle, host_idle=host_idle)
+    placed = replace(plan, cpus=Cpus(place.lcore, place.worker))
+    with ExitStack() as stack:
+        try:
+            margay = stack.enter_context(serving.margay(placed, setup, stack.enter_context(PORTS[port]())))
+        except RigError as error:
+            if port == USUAL_PORT:
+                raise
+            raise UnavailableError(f"margay-nf cannot start on it here: {error}") from None
+        trips = ping_pong.run(plan, place.client, place.alone(place.client), margay.nf, margay.host)
+    margay.expect_replies(trips.sent)
+    return trips
+
+
+def through_hop(plan: Plan, place: Placement) -> Trips:
+    wait, hop_wait = ("poll" if place.alone(cpu) else "yield" for cpu in (place.lcore, place.worker))
+    options = "--sockperf", f"--wait={wait}", f"--hop-cpu={place.worker}", f"--hop-wait={hop_wait}"
+    with sockets.server(sockets.peer("echo", *options), place.lcore) as server:
+        return ping_pong.run(plan, place.client, place.alone(place.client), server)
+
+
+def through_sockperf(plan: Plan, client_cpu: int, polls: bool) -> Trips:
+    command: list[str | Path] = ["stdbuf", "-oL", "sockperf", "server"]
+    command += [
+        "--ip",
+        wire.DPU_ADDRESS,
+        "--port",
+        str(serving.FIRST_PORT),
+        *(["--nonblocked"] if polls else []),
+    ]
+    with sockets.server(command, plan.cpus.lcore, ready="to block on socket") as server:
+        return ping_pong.run(plan, client_cpu, polls, server)
+
+
+def _search(candidates: Mapping[str, Callable[[], Trips]]) -> dict[str, float]:
+    medians = {}
+    for name, candidate in candidates.items():
+        try:
+            medians[name] = candidate().median_us
+        except UnavailableError as error:
+            if not medians:
+                raise
+            print(f"  {name} is left out: {error}")
+        else:
+            print(f"  trying {name}: {medians[name]:.1f} us")
+    return medians
+
+
+def _best(medians: Mapping[str, float]) -> str:
+    return min(medians, key=medians.__getitem__)
+
+
+def measure(plan: Plan) -> list[Figure]:
+    brief, places = replace(plan, seconds=1), placements(plan.cpus)
+    by_place = _search({name: partial(through_margay, brief, place) for name, place in places.items()})
+    place = places[_best(by_place)]
+    by_port = _search({port: partial(through_margay, brief, place, port) for port in PORTS})
+    peers = {
+        "client | server, polling": (plan.cpus.other, True),
+        "client | server, blocking": (plan.cpus.other, False),
+        "client, server, blocking": (plan.cpus.lcore, False),
+    }
+    by_peer = _search({name: partial(through_sockperf, brief, *how) for name, how in peers.items()})
+
+    runs = plan.interleave(
+        {
+            SOCKPERF: partial(through_sockperf, plan, *peers[_best(by_peer)]),
+            "margay": partial(through_margay, plan, place, _best(by_port)),
+            HOP: partial(through_hop, plan, place),
+        }
+    )
+    medians = {name: [trips.median_us for trips in runs[name]] for name in runs}
+    searches = {"margay": by_place | by_port, "sockperf": by_peer}
+    return [
+        *(Figure(name, medians[name], unit="median, us") for name in runs),
+        *(Figure(name, [trips.p99_us for trips in runs[name]], unit="p99, us") for name in runs),
+        Figure(
+            f"margay / {SOCKPERF}", ratios(medians["margay"], medians[SOCKPERF]), None, MOST_RATIO, "ratio"
+        ),
+        Figure(f"margay / {HOP}", ratios(medians["margay"], medians[HOP]), unit="ratio"),
+        *(
+            Figure(
+                name, [trips.switches_a_trip for trips in runs[name]], unit="context switches a round trip"
+            )
+            for name in runs
+        ),
+        *(
+            Figure(f"{who}: {name}", [median], unit="search: median, us")
+            for who, search in searches.items()
+            for name, median in search.items()
+        ),
+    ]
