@@ -30,7 +30,7 @@ def launcher(output: Path) -> list[str]:
 
 
 def read(output: Path) -> Count:
-    """In callgrind's format, a `calls=` line is followed by the position and the inclusive cost of those calls."""
+    """After a `calls=` line come the position and the inclusive cost of those calls."""
     total = driver = 0
     caller = callee = ""
     lines = iter(output.read_text().splitlines())

@@ -1,17 +1,17 @@
 """The lcore's cost a request: with one worker, with 256, and with 32 services of one worker each.
 
-Each replays 256 flows without end, so every pass of the loop finds work. With 32 services, successive frames go
-to successive services.
+Each replays 256 flows without end, so every pass of the loop finds work. With 32 services, successive frames
+go to successive services.
 
-Instructions are callgrind's count for the lcore's loop, over the replies. callgrind slows margay-nf so much that
-the host, which runs at full speed, never holds it up; a run that still sheds over 2% fails. The count takes in
-housekeeping, which comes once a millisecond and so weighs more than at full speed, and the few idle passes
-before and after the replay. The driver's part (net_pcap's copy of each frame, and its allocating and freeing) is
-given apart, and the targets are judged without it, since it would flatter the ratios.
+Instructions are callgrind's count for the lcore's loop, over the replies. callgrind slows margay-nf so much
+that the host, which runs at full speed, never holds it up; a run that still sheds over 2% fails. The count
+takes in housekeeping, which comes once a millisecond and so weighs more than at full speed, and the few idle
+passes before and after the replay. The driver's part (net_pcap's copy of each frame, and its allocating and
+freeing) is given apart, and the targets are judged without it, since it would flatter the ratios.
 
-Time is the serving time at full speed, over the replies. It shows the cache misses that instructions hide. But it
-is the lcore's own cost only while nothing is shed: past that, the CPU backend sets the pace and it is an upper
-bound. So it has no target, and the share that was shed stands beside it.
+Time is the serving time at full speed, over the replies. It shows the cache misses that instructions hide.
+But it is the lcore's own cost only while nothing is shed: past that, the CPU backend sets the pace and it is
+an upper bound. So it has no target, and the share that was shed stands beside it.
 """
 
 from dataclasses import dataclass, replace
@@ -68,7 +68,8 @@ def measure(plan: Plan) -> list[Figure]:
     loads = {name: (setup, traffic.checked_requests(plan, setup, 64)) for name, setup in SETUPS.items()}
     runs = plan.interleave({name: partial(replay.run, plan, *load) for name, load in loads.items()})
     loads[LARGE] = Setup(), traffic.checked_requests(plan, Setup(), 798)
-    counts = plan.interleave({name: partial(count, plan, *load) for name, load in loads.items()})
+    twice = replace(plan, repeats=min(plan.repeats, 2))  # Counts hardly vary, and callgrind is slow to start.
+    counts = twice.interleave({name: partial(count, plan, *load) for name, load in loads.items()})
 
     own = {name: [each.own for each in counts[name]] for name in counts}
     driver = {name: [each.driver for each in counts[name]] for name in (BASE, LARGE)}

@@ -1,7 +1,8 @@
-"""The shipped LeNet through margay (the loop, the rings and one CPU worker) and through ONNX Runtime (one thread).
+"""The shipped LeNet on the CPU, beside ONNX Runtime.
 
-They take turns on the same core. ring-bench checks every reply of margay's and its ledger, and onnx_lenet.py
-checks the peer against the tests' reference.
+margay (the loop, the rings and one worker) and ONNX Runtime (one thread) take turns on the same core.
+ring-bench checks every reply of margay's and its ledger, and onnx_lenet.py checks the peer against the tests'
+reference.
 """
 
 import os

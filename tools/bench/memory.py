@@ -1,8 +1,8 @@
 """Memory with 4 CPU `echo` workers, as in config/verbs.yaml, and with 40 and 400, all with default rings.
 
-It is each program's proportional set size at the end of an endless replay of 798-byte frames. So it counts the
-pages that load has touched, not those that are only reserved, and the rings that both programs map count half for
-each. margay-nf's includes DPDK's libraries and mbufs.
+It is each program's proportional set size at the end of an endless replay of 798-byte frames. So it counts
+the pages that have been touched, not those that are only reserved, and the rings that both programs map count
+half for each. margay-nf's includes DPDK's libraries and mbufs.
 """
 
 from functools import partial
@@ -16,9 +16,11 @@ USUAL_WORKERS = 4
 
 
 def _mib(plan: Plan, setup: serving.Setup, requests: Path) -> dict[str, float]:
-    with serving.margay(plan, setup, replay.endless(requests)) as margay:
+    def weigh(margay: serving.Margay) -> dict[str, float]:
         plan.let_run(margay.nf, margay.host)
-        sizes = {program.name: usage.memory_mib(program) for program in (margay.nf, margay.host)}
+        return {program.name: usage.memory_mib(program) for program in (margay.nf, margay.host)}
+
+    margay, sizes = replay.serve(plan, setup, replay.endless(requests), weigh)
     margay.ledger(may_drop=replay.OVERLOAD)
     return sizes
 

@@ -21,7 +21,7 @@ class Benchmark:
 BENCHMARKS = {
     "packet-rate": Benchmark("Packet rate beside testpmd, and beside batches of one", 5, 2),
     "round-trip": Benchmark("Round trip beside sockperf's own server", 5, 1),
-    "socket-rate": Benchmark("Rate over a veth beside a recvmmsg server", 5, 1),
+    "socket-rate": Benchmark("Rate over a veth beside a recvmmsg server", 3, 1),
     "lcore-cost": Benchmark("The lcore's cost a request, with many workers or services", 3, 1),
     "idle": Benchmark("CPU used when idle", 3, 1),
     "memory": Benchmark("Memory at 1, 10 and 100 times the usual workers", 2, 1),
@@ -49,9 +49,10 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     )
     parser = argparse.ArgumentParser(
         prog="tools/bench/run",
-        description="Measures margay and its peers in turn, and writes JSON and plots. It needs two idle CPUs.\n"
-        "It exits 1 if a benchmark fails or misses a target.",
-        epilog=f"benchmarks:\n{listing}\nMARGAY_BUILD_DIR names a finished build to measure instead of build/.",
+        description="Measures margay and its peers in turn, and writes JSON and plots.\n"
+        "It needs two idle CPUs, and exits 1 if a benchmark fails or misses a target.",
+        epilog=f"benchmarks:\n{listing}\n"
+        "MARGAY_BUILD_DIR names a finished build to measure instead of build/.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )

@@ -1,10 +1,10 @@
 """Packet rate: one group and one CPU `echo` worker over `shm`, both polling, each on a core of its own.
 
-net_pcap replays 256 flows with real UDP checksums from memory, without end. margay's rate is its ledger's replies
-over its serving time; what it sheds does not count. testpmd forwards the same frames on the lcore's CPU and visits
-no worker. In `csum` mode it computes each frame's IP and UDP checksums once, where margay checks the request's and
-computes the reply's. In `5tswap` mode it swaps the addresses and ports, and reads no body. With `batch: 1`, margay
-hands its worker one request at a time, as Lynx does.
+net_pcap replays 256 flows with real UDP checksums from memory, without end. margay's rate is its ledger's
+replies over its serving time; what it sheds does not count. testpmd forwards the same frames on the lcore's
+CPU and visits no worker. In `csum` mode it computes each frame's IP and UDP checksums once, where margay
+checks the request's and computes the reply's. In `5tswap` mode it swaps the addresses and ports, and reads no
+body. With `batch: 1`, margay hands its worker one request at a time, as Lynx does.
 """
 
 from collections.abc import Callable

@@ -1,12 +1,14 @@
 """Replays a pcap through margay.
 
-A timed run replays it without end, and the port counts the replies and frees them. So the replies are checked in
-a single replay beforehand, with the same settings.
+A timed run replays it without end, and the port counts the replies and frees them. So the replies are checked
+in a single replay beforehand, with the same settings.
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from rig.ledger import Ledger
 from rig.process import PATIENCE_S
@@ -14,10 +16,13 @@ from rig.wire import Wire
 
 from . import serving
 from .plan import Plan
+from .serving import Margay, Setup
 
-# An endless replay may outrun the workers, and may begin before the host is up.
-OVERLOAD = ("busy", "no_host")
+# An endless replay may outrun the workers.
+OVERLOAD = ("busy",)
 _ATTEMPTS = 3
+
+Result = TypeVar("Result")
 
 
 def endless(requests: Path) -> Wire:
@@ -36,15 +41,26 @@ def wait_for_replies(requests: Path, replies: Path, patience_s: float) -> None:
         time.sleep(0.02)
 
 
-def record(plan: Plan, setup: serving.Setup, requests: Path, replies: Path) -> serving.Margay:
-    """margay-nf starts the replay after 2 s even with no host, and a large host may be slower the first time."""
+def serve(
+    plan: Plan, setup: Setup, wire: Wire, meanwhile: Callable[[Margay], Result]
+) -> tuple[Margay, Result]:
+    """A run counts only if the host was up when the replay began.
+
+    margay-nf begins after 2 s in any case, and a host with many rings may take longer the first time.
+    """
     with serving.host(plan, setup) as host:
         for _ in range(_ATTEMPTS):
-            with serving.nf(plan, setup, once(requests, replies)) as nf:
-                wait_for_replies(requests, replies, plan.stall_s)
+            with serving.nf(plan, setup, wire) as nf:
+                margay = Margay(nf, host)
+                result = meanwhile(margay)
             if not nf.ledger().total("dropped_total", reason="no_host"):
-                break
-    return serving.Margay(nf, host)
+                return margay, result
+        raise nf.failure(f"had no host for part of the replay, {_ATTEMPTS} times running")
+
+
+def record(plan: Plan, setup: Setup, requests: Path, replies: Path) -> Margay:
+    wire = once(requests, replies)
+    return serve(plan, setup, wire, lambda _: wait_for_replies(requests, replies, plan.stall_s))[0]
 
 
 @dataclass(frozen=True)
@@ -65,7 +81,6 @@ class Run:
         return self.ledger.total(counter) / self.ledger.total("replies_total")
 
 
-def run(plan: Plan, setup: serving.Setup, requests: Path) -> Run:
-    with serving.margay(plan, setup, endless(requests)) as margay:
-        plan.let_run(margay.nf, margay.host)
+def run(plan: Plan, setup: Setup, requests: Path) -> Run:
+    margay, _ = serve(plan, setup, endless(requests), lambda margay: plan.let_run(margay.nf, margay.host))
     return Run(margay.ledger(may_drop=OVERLOAD), margay.serving_seconds())

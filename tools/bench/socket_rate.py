@@ -1,11 +1,11 @@
 """Rate over a veth: margay on net_af_packet, beside the recvmmsg and sendmmsg echo server in peers/.
 
-The same generator loads both from a core of its own: four flows keep 32 requests each in flight, and every reply
-is compared with its request. Each server has one core, so margay's lcore and worker share theirs. The socket
-server runs both polling and blocking, and the ratio is to the one with the better median.
+The same generator loads both from a core of its own: four flows keep 32 requests each in flight, and every
+reply is compared with its request. Each server has one core, so margay's lcore and worker share theirs. The
+socket server runs both polling and blocking, and the ratio is to the one with the better median.
 
-A veth does the receiver's kernel work on the sender's CPU, so the generator may be the limit. The share of its
-time that it spent waiting tells: near zero, the rate is a floor for that server.
+A veth does the receiver's kernel work on the sender's CPU, so the generator may be the limit. The share of
+its time that it spent waiting tells: near zero, the rate is a floor for that server.
 """
 
 import json

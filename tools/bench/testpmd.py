@@ -48,7 +48,7 @@ def check_5tswap(plan: Plan, requests: Path) -> None:
 
 
 def check_csum(plan: Plan, requests: Path, mode: str = "csum") -> None:
-    """Proves that it computes both checksums as set up here: given wrong ones, it must send the right ones."""
+    """Proves that it computes both checksums as set up here: given wrong ones, it must mend them."""
     frames = rdpcap(str(requests))
     right = [bytes(frame[IP]) for frame in frames]
     for frame in frames:

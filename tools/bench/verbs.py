@@ -1,10 +1,10 @@
 """Work requests and doorbells a request under load, on the `verbs` link. Lynx posts 2 or more of each.
 
 One group and one CPU `echo` worker run over Soft-RoCE in an emulated guest, and 64-byte frames are replayed
-without end. The counts are the ledger's, over the replies, and take in the READs that poll for finished batches.
-The RoCE device must have sent at least a packet for each work request. The guest has one CPU, so the worker
-answers only when the lcore is off it, and there are more of those READs than on a machine with two. Times would
-only measure the emulator, so none is given.
+without end. The counts are the ledger's, over the replies, and take in the READs that poll for finished
+batches. The RoCE device must have sent at least a packet for each work request. The guest has one CPU, so the
+worker answers only when the lcore is off it, and there are more of those READs than on a machine with two.
+Times would only measure the emulator, so none is given.
 """
 
 import json
