@@ -71,17 +71,20 @@ def test_rounds_go_back_and_forth(plan):
     assert turns == {"a": [0, 5, 6], "b": [1, 4, 7], "c": [2, 3, 8]}
 
 
-def test_driver_gets_the_whole_cost_of_calls_into_it_once(tmp_path):
+def test_driver_and_housekeeping_get_the_whole_cost_of_calls_into_them_once(tmp_path):
     profile = tmp_path / "callgrind.out"
     profile.write_text(
         "ob=/margay-nf\nfn=loop\n0 500\n"
         "cob=/lib/librte_net_pcap.so\ncfn=rx\ncalls=2 0\n0 300\n"
+        "cfn=margay::nf::GroupCore::do_housekeeping(Time)\ncalls=4 0\n0 80\n"
         "cfn=stage\ncalls=2 0\n0 200\n"
         "ob=/lib/librte_net_pcap.so\nfn=rx\n0 250\n"
         "cob=/lib/librte_mempool_ring.so\ncfn=get\ncalls=1 0\n0 50\n"
         "totals: 1000\n"
     )
-    assert callgrind.read(profile) == callgrind.Count(total=1000, driver=300)
+    assert callgrind.read(profile) == callgrind.Count(
+        total=1000, driver=300, housekeeping=80, housekeeping_calls=4
+    )
     profile.write_text("totals: 0\n")
     with pytest.raises(RigError, match="counted 0 instructions"):
         callgrind.read(profile)

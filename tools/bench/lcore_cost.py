@@ -4,10 +4,11 @@ Each replays 256 flows without end, so every pass of the loop finds work. With 3
 go to successive services.
 
 Instructions are callgrind's count for the lcore's loop, over the replies. callgrind slows margay-nf so much
-that the host, which runs at full speed, never holds it up; a run that still sheds over 2% fails. The count
-takes in housekeeping, which comes once a millisecond and so weighs more than at full speed, and the few idle
-passes before and after the replay. The driver's part (net_pcap's copy of each frame, and its allocating and
-freeing) is given apart, and the targets are judged without it, since it would flatter the ratios.
+that the host, which runs at full speed, never holds it up; a run that still sheds over 2% fails. Idle passes
+come only before and after the replay, and are few, since the lcore naps between them. Two parts are given
+apart, and the targets are judged without them. One is the port's driver: net_pcap's copy of each frame, and
+its allocating and freeing. The other is housekeeping, which comes once a millisecond: at full speed that is
+once in thousands of requests, but under callgrind it is every pass.
 
 Time is the serving time at full speed, over the replies. It shows the cache misses that instructions hide.
 But it is the lcore's own cost only while nothing is shed: past that, the CPU backend sets the pace and it is
@@ -38,6 +39,8 @@ _BACKLOG = 32768
 class Instructions:
     own: float
     driver: float
+    housekeeping: float
+    """Each time that it runs. The others are for a request."""
 
 
 def count(plan: Plan, setup: Setup, requests: Path) -> Instructions:
@@ -53,7 +56,10 @@ def count(plan: Plan, setup: Setup, requests: Path) -> Instructions:
     if run.share_shed > MOST_SHED:
         raise RigError(f"the host held the lcore up under callgrind: {run.share_shed:.0%} was shed")
     counted, replies = callgrind.read(output), run.ledger.total("replies_total")
-    return Instructions((counted.total - counted.driver) / replies, counted.driver / replies)
+    own = counted.total - counted.driver - counted.housekeeping
+    return Instructions(
+        own / replies, counted.driver / replies, counted.housekeeping / counted.housekeeping_calls
+    )
 
 
 def _against_base(costs: dict[str, list[float]], unit: str, at_most: float | None) -> list[Figure]:
@@ -73,11 +79,13 @@ def measure(plan: Plan) -> list[Figure]:
 
     own = {name: [each.own for each in counts[name]] for name in counts}
     driver = {name: [each.driver for each in counts[name]] for name in (BASE, LARGE)}
+    chores = {name: [each.housekeeping for each in counts[name]] for name in SETUPS}
     times = {name: [1e9 / run.rate for run in runs[name]] for name in runs}
     return [
         *(Figure(f"margay, {name}", own[name], unit="instructions a request") for name in own),
         *(Figure(f"net_pcap, {name}", driver[name], unit="instructions a request") for name in driver),
         *_against_base(own, "ratio of instructions", MOST_RATIO),
+        *(Figure(f"margay, {name}", chores[name], unit="housekeeping instructions a ms") for name in chores),
         *(Figure(f"margay, {name}", times[name], unit="ns a reply") for name in times),
         *_against_base(times, "ratio of times", None),
         *(Figure(name, [100 * run.share_shed for run in runs[name]], unit="% shed") for name in runs),

@@ -25,7 +25,7 @@ BENCHMARKS = {
     "lcore-cost": Benchmark("The lcore's cost a request, with many workers or services", 3, 1),
     "idle": Benchmark("CPU used when idle", 3, 1),
     "memory": Benchmark("Memory at 1, 10 and 100 times the usual workers", 2, 1),
-    "verbs": Benchmark("Work requests and doorbells on the verbs link", 3, 2),
+    "verbs": Benchmark("Work requests and doorbells on the verbs link", 2, 3),
     "lenet-cpu": Benchmark("lenet on one core beside ONNX Runtime", 3, 1),
 }
 

@@ -16,7 +16,7 @@ from .figures import Figure, ratios
 from .plan import Plan
 from .serving import Setup
 
-CSUM, SWAP, UNBATCHED = "testpmd csum", "testpmd 5tswap", "margay with batch: 1"
+CSUM, SWAP, UNBATCHED = "testpmd csum", "testpmd 5tswap", "batch: 1"
 LEAST_RATIOS = {(64, CSUM): 0.8, (798, CSUM): 1.3, (64, UNBATCHED): 4}
 
 
@@ -43,15 +43,18 @@ def _contenders(plan: Plan, frame_bytes: int) -> dict[str, Callable[[], float]]:
 
 
 def measure(plan: Plan) -> list[Figure]:
-    figures = []
+    figures, comparisons = [], []
     for size in (64, 798):
         rates = plan.interleave(_contenders(plan, size))
         for name, values in rates.items():
             figures.append(Figure(name, [rate / 1e6 for rate in values], unit=f"million/s at {size} bytes"))
         ours = rates.pop("margay")
         for name, theirs in rates.items():
-            least = LEAST_RATIOS.get((size, name))
-            figures.append(
-                Figure(f"margay / {name}, {size} bytes", ratios(ours, theirs), least, unit="ratio")
+            least, unit = (
+                LEAST_RATIOS.get((size, name)),
+                "gain from batching" if name == UNBATCHED else "ratio",
             )
-    return figures
+            comparisons.append(
+                Figure(f"margay / {name}, {size} bytes", ratios(ours, theirs), least, unit=unit)
+            )
+    return figures + comparisons

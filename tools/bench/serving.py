@@ -33,7 +33,7 @@ class Setup:
 
     def write(self, plan: Plan, name: str, idle: str) -> Path:
         # With this timeout, margay itself counts any request that meets a stall.
-        keys = {"timeout": f"{round(plan.stall_s * 1000)}ms", **self.service_keys}
+        keys: config.Entry = {"timeout": f"{round(plan.stall_s * 1000)}ms", **self.service_keys}
         services = [
             config.service(f"echo{number}", FIRST_PORT + number, self.framing) | keys
             for number in range(self.services)
@@ -99,6 +99,7 @@ def nf(plan: Plan, setup: Setup, wire: Wire) -> Iterator[programs.Dpu]:
     command += ["--", "--config", setup.write(plan, "nf.yaml", setup.nf_idle)]
     with children_on(plan.cpus.other):
         program = programs.Dpu(command, {"RUNTIME_DIRECTORY": str(plan.folder)})
+    program.name = Path(programs.NF).name  # Not the launcher's.
     with program:
         program.wait_for_host()
         program.wait_for("is ready")

@@ -42,9 +42,9 @@ def generate(plan: Plan, frame_bytes: int, address: str = wire.DPU_ADDRESS) -> L
     return Load(**json.loads(generator.log))
 
 
-def load_margay(plan: Plan, frame_bytes: int) -> Load:
+def load_margay(plan: Plan, frame_bytes: int, setup: serving.Setup = SETUP) -> Load:
     one_core = replace(plan, cpus=Cpus(plan.cpus.lcore, plan.cpus.lcore))
-    with wire.veth() as link, serving.margay(one_core, SETUP, link) as margay:
+    with wire.veth() as link, serving.margay(one_core, setup, link) as margay:
         load = generate(plan, frame_bytes)
     margay.expect_replies(load.replies)
     return load
@@ -56,7 +56,7 @@ def load_peer(plan: Plan, frame_bytes: int, wait: str) -> Load:
 
 
 def measure(plan: Plan) -> list[Figure]:
-    figures = []
+    figures: list[Figure] = []
     for size in (64, 798):
         peers = {name: partial(load_peer, plan, size, wait) for name, wait in PEERS.items()}
         loads = plan.interleave({"margay": partial(load_margay, plan, size), **peers})

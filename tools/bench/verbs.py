@@ -2,9 +2,10 @@
 
 One group and one CPU `echo` worker run over Soft-RoCE in an emulated guest, and 64-byte frames are replayed
 without end. The counts are the ledger's, over the replies, and take in the READs that poll for finished
-batches. The RoCE device must have sent at least a packet for each work request. The guest has one CPU, so the
-worker answers only when the lcore is off it, and there are more of those READs than on a machine with two.
-Times would only measure the emulator, so none is given.
+batches. The replies are checked beforehand, by the socket generator over a veth. The RoCE device must have
+sent at least a packet for each work request. The guest has one CPU, so the worker answers only when the lcore
+is off it, and there are more of those READs than on a machine with two. Times would only measure the
+emulator, so none is given.
 """
 
 import json
@@ -37,7 +38,6 @@ def measure(plan: Plan) -> list[Figure]:
     status, console = guest.boot(plan.folder, command, _GUEST_PATIENCE_S + plan.repeats * (plan.seconds + 30))
     if status:
         raise RigError(f"the run in the guest failed:\n{console}")
-    traffic.check_replies(requests, plan.folder / "replies.pcap")
     counts = json.loads((plan.folder / "counts.json").read_text())
     return [
         Figure(name, counts[name], at_most=most, unit="a request") for name, most in MOST_A_REQUEST.items()

@@ -1,17 +1,18 @@
 """The part of the verbs benchmark that runs in the guest. Arguments: PCAP HOST-ADDRESS REPEATS SECONDS.
 
-It leaves replies.pcap and counts.json beside the pcap.
+It leaves counts.json beside the pcap.
 """
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from checks.command import run_command
 from rig import config, namespace
 from rig.errors import RigError
 
-from . import replay
+from . import replay, serving, socket_rate
 from .plan import Cpus, Plan
 from .serving import Setup
 
@@ -24,7 +25,10 @@ def _packets_sent() -> int:
 
 def _run(plan: Plan, setup: Setup, requests: Path) -> replay.Run:
     before = _packets_sent()
-    run = replay.run(plan, setup, requests)
+    with serving.margay(plan, setup, replay.endless(requests)) as margay:
+        plan.let_run(margay.nf, margay.host)
+    # The emulator may connect after the replay has begun. Nothing is posted until then, so the counts hold.
+    run = replay.Run(margay.ledger(may_drop=(*replay.OVERLOAD, "no_host")), margay.serving_seconds())
     if not 0 < run.ledger.total("work_requests_total") <= _packets_sent() - before:
         raise RigError(f"the RoCE device sent {_packets_sent() - before} packets, too few for:\n{run.ledger}")
     return run
@@ -36,8 +40,8 @@ def main() -> int:
     with namespace.scratch() as folder:
         plan = Plan(folder, Cpus(0, 0), int(repeats), int(seconds), _STALL_S)
         link = {"link": "verbs", "endpoint": f"{address}:7471", "key_file": config.write_key(folder)}
-        setup = Setup(nf_idle="adaptive", host_idle="adaptive", host_keys=link)
-        replay.record(plan, setup, requests, requests.with_name("replies.pcap")).ledger()
+        setup = replace(socket_rate.SETUP, host_keys=link)
+        socket_rate.load_margay(plan, 64, setup)
         runs = [_run(plan, setup, requests) for _ in range(plan.repeats)]
     counts = {
         "work requests": [run.a_reply("work_requests_total") for run in runs],
