@@ -13,120 +13,181 @@ namespace margay::bench {
 namespace {
 
 constexpr std::uint16_t kServicePort = 11111;
-constexpr Duration kWarmUp = std::chrono::milliseconds{100};
+
+enum class Phase : std::uint8_t { kUnstarted, kWarmingUp, kCounting, kOver };
 
 /// A Port whose far end is the clients.
 class Clients {
  public:
-  explicit Clients(const Load& load) : clients_(load.clients), waiting_{load.clients} {
-    std::mt19937 random{1};  // NOLINT(cert-msc*): the same bodies in every run
+  Clients(const Load& load, const std::atomic<Phase>& phase, unsigned seed)
+      : phase_{phase},
+        clients_(load.clients),
+        waiting_{load.clients},
+        echo_{std::filesystem::path{load.kernel}.stem() == "echo"} {
+    std::mt19937 random{seed};
     for (Client& client : clients_) {
       client.request.resize(load.bytes);
       for (std::byte& byte : client.request) byte = static_cast<std::byte>(random());
-      if (load.kernel == "echo") client.expected = client.request;
       waiting_.push(&client);
     }
-    latencies_.reserve(kMostSamples);
   }
 
   nf::Burst receive(std::span<nf::Datagram> datagrams, nf::Tally<nf::Frame>& /*other_frames*/) {
     const auto count = static_cast<unsigned>(std::min(datagrams.size(), waiting_.size()));
-    const Time now = count > 0 ? Clock::now() : Time{};
     for (nf::Datagram& datagram : datagrams.first(count)) {
       Client* client = waiting_.pop();
-      client->sent_at = now;
+      if (client->sent_at == Time{}) client->sent_at = Clock::now();
       datagram = {client, client->request, {0xC6120001, 1024}, kServicePort};
     }
     return {count, count};
   }
 
-  /// Other kernels than echo must answer a request as they did the first time; the tests check that answer.
   std::size_t transmit(std::span<const nf::Reply> replies) {
+    if (replies.empty()) return 0;
+    for (const nf::Reply& reply : replies) check(*static_cast<Client*>(reply.origin), reply.body);
+    const Time now = Clock::now();
+    const Phase phase = phase_;
     for (const nf::Reply& reply : replies) {
       auto* client = static_cast<Client*>(reply.origin);
-      if (client->expected.empty()) client->expected.assign(reply.body.begin(), reply.body.end());
-      wrong_ |= reply.body.size() != client->expected.size() ||
-                std::memcmp(reply.body.data(), client->expected.data(), reply.body.size()) != 0;
+      if (phase == Phase::kCounting) meter_.count(now - client->sent_at);
+      client->sent_at = now;
       waiting_.push(client);
     }
-    const Time now = last_reply_at_ = Clock::now();
-    counting_from_ = std::min(counting_from_, now + kWarmUp);
-    if (now < counting_from_) return replies.size();
-    for (const nf::Reply& reply : replies) {
-      if (latencies_.size() < kMostSamples)
-        latencies_.push_back(now - static_cast<Client*>(reply.origin)->sent_at);
-    }
-    replies_ += replies.size();
+    answered_in_.store(phase, std::memory_order_relaxed);
     return replies.size();
   }
 
-  void release(std::span<const nf::Origin> origins) { dropped_ |= !origins.empty(); }
+  void release(std::span<const nf::Origin> origins) {
+    if (!origins.empty()) dropped_ = true;
+  }
 
-  Figures figures() {
+  /// Whether a reply has come in this phase, or else the run has failed. Any thread may ask.
+  [[nodiscard]] bool heard() const { return answered_in_ == phase_ || dropped_; }
+
+  /// For when the group has stopped.
+  [[nodiscard]] const Meter& checked_meter(const nf::ServiceLedger& ledger) const {
     if (wrong_) throw Error{"a reply was wrong"};
     if (dropped_) throw Error{"a request was dropped; does the kernel take bodies of this size?"};
-    if (replies_ == 0) throw Error{"no request was answered"};
-    std::ranges::sort(latencies_);
-    const auto percentile = [&](std::size_t rank) {
-      return 1e6 * seconds(latencies_[latencies_.size() * rank / 100]);
-    };
-    return {static_cast<double>(replies_) / seconds(last_reply_at_ - counting_from_), percentile(50),
-            percentile(99)};
+    check_ledger(ledger, answered_);
+    return meter_;
   }
 
  private:
   struct Client {
     std::vector<std::byte> request;
-    std::vector<std::byte> expected;
+    std::vector<std::byte> first_reply;
     Time sent_at;
   };
 
-  static constexpr std::size_t kMostSamples = 1 << 22;
+  /// Other kernels than echo must answer a request as they did the first time; the tests check that answer.
+  void check(Client& client, std::span<const std::byte> reply) {
+    if (!echo_ && client.first_reply.empty()) client.first_reply.assign(reply.begin(), reply.end());
+    const std::vector<std::byte>& expected = echo_ ? client.request : client.first_reply;
+    wrong_ |= reply.size() != expected.size() ||
+              (!reply.empty() && std::memcmp(reply.data(), expected.data(), reply.size()) != 0);
+    ++answered_;
+    // No two requests are alike, so that an old reply left in a ring cannot pass.
+    if (echo_ && client.request.size() >= sizeof answered_) {
+      std::memcpy(client.request.data(), &answered_, sizeof answered_);
+    }
+  }
 
+  const std::atomic<Phase>& phase_;
   std::vector<Client> clients_;
   nf::FixedQueue<Client*> waiting_;
-  std::vector<Duration> latencies_;
-  Time counting_from_ = Time::max();
-  Time last_reply_at_;
-  std::size_t replies_ = 0;
+  bool echo_;
+  Meter meter_;
+  std::uint64_t answered_ = 0;
   bool wrong_ = false;
-  bool dropped_ = false;
+  std::atomic<bool> dropped_ = false;
+  std::atomic<Phase> answered_in_ = Phase::kUnstarted;
+};
+
+/// Aligned, so that two threads share no cache line.
+struct alignas(128) Lcore {
+  Lcore(const config::Config& config, unsigned index, const Load& load, const std::atomic<Phase>& phase)
+      : clients{load, phase, index + 1}, group{config, config.groups[index], clients} {}
+
+  Clients clients;
+  nf::Group<Clients> group;
 };
 
 config::Config config_for(const Load& load, const std::string& backend, const std::string& idle) {
+  std::string groups;
+  for (unsigned i = 0; i < load.groups; ++i) {
+    groups += fmt::format("{{lcore: {0}, queue: {0}, rings: [{{service: bench, host: bench, count: {1}}}]}},",
+                          i, load.workers);
+  }
   const std::string text = fmt::format(
       R"({{version: 1, idle: {}, network: {{address: 198.18.0.2/24}},
            hosts: [{{name: bench, link: shm, endpoint: margay-bench-{}.sock, backend: {}, lost_after: 10s}}],
            services: [{{name: bench, udp_port: {}, kernel: {}, framing: raw, max_request: {}, batch: {}, backlog: {}}}],
-           groups: [{{lcore: 0, queue: 0, rings: [{{service: bench, host: bench, count: {}}}]}}]}})",
+           groups: [{}]}})",
       idle, getpid(), backend, kServicePort, in_quotes(load.kernel), load.bytes, load.batch, load.clients,
-      load.workers);
+      groups);
   return config::read_text(text, std::filesystem::temp_directory_path() / "ring-bench");
+}
+
+/// Takes all groups through the phases together, and returns how long they counted.
+Duration conduct(std::deque<Lcore>& lcores, std::atomic<Phase>& phase, const Timing& timing) {
+  // Asleep, since asking the GPU for its health would disturb the measurement.
+  const auto spend = [&](Phase next, Duration length) {
+    phase = next;
+    std::this_thread::sleep_for(length);
+    while (!std::ranges::all_of(lcores, &Clients::heard, &Lcore::clients)) {
+      std::this_thread::sleep_for(std::chrono::milliseconds{1});
+    }
+  };
+  for (Lcore& lcore : lcores) lcore.group.set_receiving(true);
+  spend(Phase::kWarmingUp, timing.warm_up());
+  const Time began = Clock::now();
+  spend(Phase::kCounting, timing.length);
+  phase = Phase::kOver;
+  const Duration counted = Clock::now() - began;
+  for (Lcore& lcore : lcores) lcore.group.set_receiving(false);
+  return counted;
 }
 
 }  // namespace
 
-Figures measure(const Load& load, const std::string& backend, const std::string& idle, Duration length) {
+void check_ledger(const nf::ServiceLedger& ledger, std::uint64_t answered) {
+  const std::uint64_t others = std::accumulate(ledger.dropped.counts.begin(), ledger.dropped.counts.end(),
+                                               ledger.one_way + ledger.in_flight);
+  if (ledger.requests != answered || ledger.replies != answered || others != 0) {
+    throw Error{"the clients got {} replies, but the ledger has {} requests, {} replies and {} unanswered",
+                answered, ledger.requests, ledger.replies, others};
+  }
+}
+
+Figures measure(const Load& load, const std::string& backend, const std::string& idle, const Timing& timing) {
+  const Watchdog watchdog{timing};
   const config::Config config = config_for(load, backend, idle);
   host::Server server{config, 0};
-  Clients clients{load};
-  nf::Group group{config, config.groups.front(), clients};
-  const nf::HostPlan plan{config, 0, std::array<nf::GroupCore*, 1>{&group}};
+  std::atomic<Phase> phase = Phase::kWarmingUp;
+  std::deque<Lcore> lcores;
+  std::vector<nf::GroupCore*> groups;
+  for (unsigned i = 0; i < load.groups; ++i)
+    groups.push_back(&lcores.emplace_back(config, i, load, phase).group);
+  const nf::HostPlan plan{config, 0, groups};
 
+  Duration counted{};
   {
-    const std::jthread lcore{[&](const std::stop_token& stop) { group.run(config.idle, stop); }};
+    std::vector<std::jthread> threads;
+    for (Lcore& lcore : lcores) {
+      threads.emplace_back([&](const std::stop_token& stop) { lcore.group.run(config.idle, stop); });
+    }
     const nf::HostKeeper keeper{plan};
     while (!keeper.tried()) server.tend();
     if (!keeper.up()) throw Error{"the host did not come up"};
-    group.set_receiving(true);
-    // Asleep, since asking the GPU for its health would disturb the measurement.
-    std::this_thread::sleep_for(kWarmUp + length);
-    group.set_receiving(false);
+    counted = conduct(lcores, phase, timing);
     do {
       server.tend();
-    } while (!group.at_rest());
+    } while (!std::ranges::all_of(groups, &nf::GroupCore::at_rest));
   }
-  return clients.figures();
+  Meter meter;
+  for (const Lcore& lcore : lcores)
+    meter.add(lcore.clients.checked_meter(lcore.group.ledger().services.front()));
+  return meter.figures(counted);
 }
 
 }  // namespace margay::bench

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <deque>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "base/idler.hpp"
+#include "device.hpp"
+
+namespace margay::bench {
+
+/// Stands in for a GPU, to test the peers; its times mean nothing. Queued work is done only when its stream
+/// is waited for, so a peer that forgets to wait gets a wrong reply.
+class CpuDevice : public Device {
+ public:
+  [[nodiscard]] std::string describe() const override { return "1 CPU stand-in"; }
+
+  std::byte* allocate_pinned(std::size_t bytes) override { return memory_.emplace_back(bytes).data(); }
+  std::byte* allocate_local(std::size_t bytes) override { return allocate_pinned(bytes); }
+
+  void copy_in(std::byte* local, const std::byte* pinned, std::size_t bytes) override {
+    queue(Stream::kFirst).push_back({local, pinned, bytes});
+  }
+  void copy_out(std::byte* pinned, const std::byte* local, std::size_t bytes, Stream stream) override {
+    queue(stream).push_back({pinned, local, bytes});
+  }
+  void launch_echo(std::byte* to, const std::byte* from, std::size_t bytes) override {
+    queue(Stream::kFirst).push_back({to, from, bytes});
+  }
+
+  void launch_flag(std::uint64_t* ping, std::uint64_t* pong) override {
+    flag_kernel_ = std::jthread{[this, ping, pong] {
+      Idler idler{config::Idle::kAdaptive};
+      for (std::uint64_t seen = 0; seen != kLastFlag;) {
+        const std::uint64_t flag = std::atomic_ref{*ping}.load();
+        const bool fresh = std::exchange(seen, flag) != flag;
+        if (fresh) std::atomic_ref{*pong}.store(answer_(flag));
+        idler.after_turn(fresh);
+      }
+    }};
+  }
+
+  void capture(const std::function<void()>& enqueue) override {
+    enqueue();
+    graph_ = std::exchange(queue(Stream::kFirst), {});
+  }
+  void launch_graph() override {
+    for (const Copy& copy : graph_) queue(Stream::kFirst).push_back(copy);
+  }
+
+  void synchronize(Stream stream) override {
+    for (const Copy& copy : queue(stream)) std::memcpy(copy.to, copy.from, copy.bytes);
+    queue(stream).clear();
+  }
+
+ protected:
+  /// What the flag kernel answers.
+  std::function<std::uint64_t(std::uint64_t)> answer_ = std::identity{};
+
+ private:
+  struct Copy {
+    std::byte* to;
+    const std::byte* from;
+    std::size_t bytes;
+  };
+
+  std::vector<Copy>& queue(Stream stream) { return queues_[static_cast<std::size_t>(stream)]; }
+
+  std::deque<std::vector<std::byte>> memory_;
+  std::array<std::vector<Copy>, 2> queues_;
+  std::vector<Copy> graph_;
+  std::jthread flag_kernel_;
+};
+
+}  // namespace margay::bench
