@@ -23,6 +23,7 @@ BENCHMARKS = {
     "round-trip": Benchmark("Round trip beside sockperf's own server", 5, 1),
     "socket-rate": Benchmark("Rate over a veth beside a recvmmsg server", 3, 1),
     "lcore-cost": Benchmark("The lcore's cost a request, with many workers or services", 3, 1),
+    "overload": Benchmark("Goodput at ten times capacity, beside its peak", 1, 60),
     "idle": Benchmark("CPU used when idle", 3, 1),
     "memory": Benchmark("Memory at 1, 10 and 100 times the usual workers", 2, 1),
     "verbs": Benchmark("Work requests and doorbells on the verbs link", 2, 3),
