@@ -20,11 +20,15 @@ Worker& Dispatcher::add_worker(std::uint32_t index_on_link) {
   return worker;
 }
 
-void Dispatcher::admit(const Datagram& datagram, Time now) {
-  if (Request* request = desk_.admit(datagram, now)) enqueue(*request);
+std::span<const Datagram> Dispatcher::admit(std::span<const Datagram> datagrams, Time now) {
+  auto next = datagrams.begin();
+  for (; next != datagrams.end() && next->service_port == service_.udp_port; ++next) {
+    if (Request* request = desk_.admit(*next, now)) enqueue(*request);
+  }
+  return {next, datagrams.end()};
 }
 
-void Dispatcher::enqueue(Request& request) {
+[[gnu::always_inline]] inline void Dispatcher::enqueue(Request& request) {
   if (open_workers_ == 0) {
     desk_.drop(request, Drop::kNoHost);
     return;
@@ -139,7 +143,8 @@ void Dispatcher::finish_batch(Worker& worker, const std::byte* replies, Time now
   rerank(worker, worker.load > 0);
 }
 
-void Dispatcher::finish(Request& request, ring::Result result, const std::byte* replies) {
+[[gnu::always_inline]] inline void Dispatcher::finish(Request& request, ring::Result result,
+                                                      const std::byte* replies) {
   if (result.outcome == ring::Outcome::kReply && request.wants_reply) {
     desk_.answer(request, {replies + request.ticket.room_at, result.reply_bytes});
   } else if (result.outcome == ring::Outcome::kReply || result.outcome == ring::Outcome::kNoReply) {

@@ -23,7 +23,9 @@ class Dispatcher {
 
   Worker& add_worker(std::uint32_t index_on_link);
 
-  void admit(const Datagram& datagram, Time now);
+  /// Takes the datagrams at the front that are for this service, and returns the rest.
+  std::span<const Datagram> admit(std::span<const Datagram> datagrams, Time now);
+  [[nodiscard]] bool has_queued() const { return queued_ > 0; }
   /// Stages what is queued, without waiting for a batch to fill. Returns the batches staged.
   unsigned stage(Time now);
   /// Ends the requests of the worker's oldest batch.

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "group/client_policy.hpp"
 #include "group/request.hpp"
 
 namespace margay::nf {
@@ -36,7 +37,7 @@ class FrontDesk {
                   std::span<const std::byte> body);
   void retire(Request& request);
 
-  const config::Network& network_;
+  ClientPolicy policy_;
   const config::Service& service_;
   ServiceLedger& ledger_;
   Outbox& outbox_;
@@ -44,5 +45,65 @@ class FrontDesk {
   std::vector<Request> requests_;  ///< The service's backlog, and so its quota of the port's packets.
   RequestList unused_;
 };
+
+// Every request takes these steps, so they are compiled into the loops that call them.
+
+[[gnu::always_inline]] inline Request* FrontDesk::admit(const Datagram& datagram, Time now) {
+  ++ledger_.requests;
+  const auto turn_away = [&](Drop reason, bool wants_reply) {
+    refuse(datagram.origin, datagram.payload, wants_reply, reason);
+    return nullptr;
+  };
+  if (!policy_.admits(datagram.client.address)) return turn_away(Drop::kNotAllowed, false);
+
+  using framing::Kind;
+  const Kind kind = framing::classify(service_, datagram.payload);
+  // Source port 0 means that the sender wants no reply (RFC 768).
+  const bool wants_reply = (kind == Kind::kRequest || kind == Kind::kBadRequest) && datagram.client.port != 0;
+  if (kind == Kind::kNotARequest) return turn_away(Drop::kNotARequest, false);
+  if (kind == Kind::kBadRequest || kind == Kind::kUnreadable)
+    return turn_away(Drop::kBadRequest, wants_reply);
+  if (datagram.payload.size() > service_.max_request) return turn_away(Drop::kTooLarge, wants_reply);
+  if (unused_.empty()) return turn_away(Drop::kBusy, wants_reply);
+
+  ++ledger_.in_flight;
+  Request& request = unused_.pop_front();
+  request.origin = datagram.origin;
+  request.datagram = datagram.payload;
+  request.flow = std::uint64_t{datagram.client.address} << 16U | datagram.client.port;
+  request.arrival = now;
+  request.wants_reply = wants_reply;
+  request.retried = false;
+  return &request;
+}
+
+[[gnu::always_inline]] inline void FrontDesk::answer(Request& request, std::span<const std::byte> body) {
+  // sockperf exits on a reply that is longer than its messages.
+  const std::size_t longest =
+      service_.framing == config::Framing::kSockperf ? request.datagram.size() : longest_reply_;
+  if (service_.header_bytes + body.size() > longest) {
+    drop(request, Drop::kReplyTooLong);
+    return;
+  }
+  post_reply(request.origin, request.datagram, framing::Status::kOk, body);
+  retire(request);
+}
+
+[[gnu::always_inline]] inline void FrontDesk::post_reply(Origin origin, std::span<const std::byte> datagram,
+                                                         framing::Status status,
+                                                         std::span<const std::byte> body) {
+  // Filled in place: a copy of a struct that was just written stalls on store forwarding.
+  Reply& reply = outbox_.replies.emplace_back();
+  reply.origin = origin;
+  reply.body = {body.data(), body.size()};
+  reply.header_bytes = service_.header_bytes;
+  reply.account = status == framing::Status::kOk ? &ledger_ : nullptr;
+  framing::write_reply_header(reply.header, service_, datagram, status, body.size());
+}
+
+[[gnu::always_inline]] inline void FrontDesk::retire(Request& request) {
+  --ledger_.in_flight;
+  unused_.push_front(request);  // The next request then gets one that is in the cache.
+}
 
 }  // namespace margay::nf

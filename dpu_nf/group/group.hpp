@@ -44,7 +44,7 @@ class Group : public GroupCore {
       const Burst burst = port_.receive(datagrams_, ledger_.frames);
       admit(std::span{datagrams_}.first(burst.datagrams), now);
       frames += burst.frames;
-      more = burst.frames == kBurst && frames < kFramesPerPass;
+      more = burst.frames == kBurst && frames < frames_per_pass();
     }
     return frames;
   }

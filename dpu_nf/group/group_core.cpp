@@ -23,7 +23,8 @@ GroupCore::GroupCore(const config::Config& config, const config::Group& group)
   for (const config::Rings& rings : group.rings) {
     for (unsigned i = 0; i < rings.count; ++i) lanes_[rings.host].add_worker(dispatchers_[rings.service]);
   }
-  outbox_.replies.reserve(total_backlog(config) + kFramesPerPass);
+  with_queues_.reserve(dispatchers_.size());
+  outbox_.replies.reserve(total_backlog(config) + kMostFramesPerPass);
   outbox_.releases.reserve(outbox_.replies.capacity());
 }
 
@@ -40,23 +41,31 @@ void GroupCore::do_housekeeping(Time now) {
   });
   if (const std::unique_lock lock{snapshot_mutex_, std::try_to_lock}) snapshot_ = ledger_;
   for (HostLane& lane : lanes_) lane.follow_dock();
-  for (Dispatcher& dispatcher : dispatchers_) dispatcher.keep_house(now);
+  with_queues_.clear();
+  for (Dispatcher& dispatcher : dispatchers_) {
+    dispatcher.keep_house(now);
+    if (dispatcher.has_queued()) with_queues_.push_back(&dispatcher);
+  }
 }
 
 void GroupCore::admit(std::span<const Datagram> datagrams, Time now) {
-  for (const Datagram& datagram : datagrams) {
-    if (Dispatcher* dispatcher = by_udp_port_[datagram.service_port]) {
-      dispatcher->admit(datagram, now);
+  while (!datagrams.empty()) {
+    if (Dispatcher* dispatcher = by_udp_port_[datagrams.front().service_port]) {
+      const bool listed = dispatcher->has_queued();
+      datagrams = dispatcher->admit(datagrams, now);
+      if (!listed && dispatcher->has_queued()) with_queues_.push_back(dispatcher);
     } else {
       ++ledger_.frames[Frame::kNoService];
-      outbox_.releases.push_back(datagram.origin);
+      outbox_.releases.push_back(datagrams.front().origin);
+      datagrams = datagrams.subspan(1);
     }
   }
 }
 
 unsigned GroupCore::stage_batches(Time now) {
   unsigned batches = 0;
-  for (Dispatcher& dispatcher : dispatchers_) batches += dispatcher.stage(now);
+  for (Dispatcher* dispatcher : with_queues_) batches += dispatcher->stage(now);
+  std::erase_if(with_queues_, [](const Dispatcher* dispatcher) { return !dispatcher->has_queued(); });
   return batches;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <deque>
 #include <mutex>
@@ -9,7 +10,7 @@
 namespace margay::nf {
 
 /// Frames that one pass may receive, so that a flood cannot keep replies waiting.
-inline constexpr unsigned kFramesPerPass = 2 * kBurst;
+inline constexpr unsigned kMostFramesPerPass = 8 * kBurst;
 
 /// The most packets that a group holds between passes.
 std::size_t total_backlog(const config::Config& config);
@@ -37,6 +38,11 @@ class GroupCore {
   void keep_house(Time now) {
     if (now >= next_housekeeping_) do_housekeeping(now);
   }
+  /// How many frames a pass takes, if they are waiting. Where many services share them it takes more, or each
+  /// batch would be too small to repay its cost.
+  [[nodiscard]] std::size_t frames_per_pass() const {
+    return std::clamp<std::size_t>(8 * with_queues_.size(), 2 * kBurst, kMostFramesPerPass);
+  }
   void admit(std::span<const Datagram> datagrams, Time now);
   unsigned stage_batches(Time now);
   unsigned exchange_with_hosts(Time now);
@@ -52,6 +58,7 @@ class GroupCore {
 
   std::deque<Dispatcher> dispatchers_;
   std::vector<Dispatcher*> by_udp_port_;
+  std::vector<Dispatcher*> with_queues_;
   std::vector<HostLane> lanes_;
   Time next_housekeeping_;
 

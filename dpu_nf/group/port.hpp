@@ -21,7 +21,7 @@ struct Datagram {
 struct Reply {
   Origin origin = nullptr;
   std::span<const std::byte> body;
-  framing::Header header{};
+  framing::Header header{};  ///< Zero after `header_bytes`.
   std::uint32_t header_bytes = 0;
   ServiceLedger* account = nullptr;  ///< Null for news of a failure, which has been counted already.
 };

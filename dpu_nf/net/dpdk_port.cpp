@@ -20,7 +20,7 @@
 namespace margay::nf {
 namespace {
 
-static_assert(config::kRefusedPerPass >= kFramesPerPass);
+static_assert(config::kRefusedPerPass >= kMostFramesPerPass);
 
 void check(int result, std::string_view action) {
   if (result < 0)

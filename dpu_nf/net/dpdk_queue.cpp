@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 
+#include "net/answer.hpp"
 #include "net/fragmenter.hpp"
 #include "net/mbuf.hpp"
 
@@ -16,6 +17,11 @@ namespace {
 void set_length(rte_mbuf& packet, std::size_t bytes) {
   packet.pkt_len = packet.data_len = static_cast<std::uint16_t>(bytes);
   packet.ol_flags = 0;
+}
+
+/// A frame that spans mbufs is longer than the MTU, and counts as malformed.
+std::span<std::byte> frame_of(rte_mbuf& packet) {
+  return {data_of(packet), packet.nb_segs == 1 ? packet.data_len : std::size_t{0}};
 }
 
 Vouched vouched_for(const rte_mbuf& packet) {
@@ -47,37 +53,38 @@ Burst DpdkQueue::receive(std::span<Datagram> datagrams, Tally<Frame>& other_fram
   const auto packets = std::span{buffer}.first(burst.frames);
   for (rte_mbuf* packet : packets) rte_prefetch0(data_of(*packet));
 
+  Datagram* next = datagrams.data();
   for (rte_mbuf* packet : packets) {
     if (!arrived_on(vlan_, *packet)) [[unlikely]] {
       ++other_frames[Frame::kNotForUs];
       rte_pktmbuf_free(packet);
       continue;
     }
-    // A frame that spans mbufs is longer than the MTU, and counts as malformed.
-    const std::span frame{data_of(*packet), packet->nb_segs == 1 ? packet->data_len : std::size_t{0}};
-    Datagram& datagram = datagrams[burst.datagrams];
-    const std::optional<Frame> other = parse_frame(frame, self_, vouched_for(*packet), datagram);
-    if (!other) {
-      datagram.origin = packet;
-      ++burst.datagrams;
-      continue;
-    }
-    if (other == Frame::kFragment) {
-      if (reassembler_->add(*packet, datagram, other_frames)) ++burst.datagrams;
-      continue;
-    }
-    ++other_frames[*other];
-    if (other == Frame::kArp || other == Frame::kPing) {
-      set_length(*packet, answer_frame(frame, *other, self_));
-      static_cast<void>(send({&packet, 1}));  // The asker tries again.
-    } else {
-      rte_pktmbuf_free(packet);
-    }
+    next->origin = packet;
+    if (plain_.read(frame_of(*packet), vouched_for(*packet), *next) ||
+        take_frame(packet, *next, other_frames))
+      ++next;
   }
+  burst.datagrams = static_cast<unsigned>(next - datagrams.data());
   return burst;
 }
 
-rte_mbuf* DpdkQueue::frame_reply(const Reply& reply) const {
+[[gnu::noinline]] bool DpdkQueue::take_frame(rte_mbuf* packet, Datagram& datagram,
+                                             Tally<Frame>& other_frames) {
+  const std::optional<Frame> other = parse_frame(frame_of(*packet), self_, vouched_for(*packet), datagram);
+  if (!other) return true;
+  if (other == Frame::kFragment) return reassembler_->add(*packet, datagram, other_frames);
+  ++other_frames[*other];
+  if (other == Frame::kArp || other == Frame::kPing) {
+    set_length(*packet, answer_frame(frame_of(*packet), *other, self_));
+    static_cast<void>(send({&packet, 1}));  // The asker tries again.
+  } else {
+    rte_pktmbuf_free(packet);
+  }
+  return false;
+}
+
+[[gnu::always_inline]] inline rte_mbuf* DpdkQueue::frame_reply(const Reply& reply) const {
   auto* packet = static_cast<rte_mbuf*>(reply.origin);
   if (packet->nb_segs > 1) [[unlikely]]
     cut_chain(*packet);

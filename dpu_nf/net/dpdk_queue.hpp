@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 
+#include "net/plain_frame.hpp"
 #include "net/reassembler.hpp"
 
 namespace margay::nf {
@@ -18,6 +19,7 @@ class DpdkQueue {
       : port_{port},
         queue_{queue},
         self_{self},
+        plain_{self},
         vlan_{self.network.vlan},
         checksum_offload_{checksum_offload},
         reassembler_{std::make_unique<Reassembler>(self.network, joined)},
@@ -28,6 +30,8 @@ class DpdkQueue {
   static void release(std::span<const Origin> origins);
 
  private:
+  /// Deals with any frame, and says whether it made a datagram.
+  bool take_frame(rte_mbuf* packet, Datagram& datagram, Tally<Frame>& other_frames);
   /// Takes all the packets, and returns how many of them the port accepted.
   [[nodiscard]] std::size_t send(std::span<rte_mbuf*> packets) const;
   [[nodiscard]] rte_mbuf* frame_reply(const Reply& reply) const;
@@ -37,6 +41,7 @@ class DpdkQueue {
   std::uint16_t port_;
   std::uint16_t queue_;
   Identity self_;
+  PlainFrameReader plain_;
   std::optional<std::uint16_t> vlan_;
   bool checksum_offload_;
   std::unique_ptr<Reassembler> reassembler_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "net/answer.hpp"
 #include "net/mbuf.hpp"
 
 namespace margay::nf {

@@ -4,9 +4,10 @@
 #include <span>
 
 #include "group/port.hpp"
+#include "net/checksum.hpp"
 #include "net/fragment_table.hpp"
 
-/// Ethernet, ARP, IPv4, ICMP echo and UDP, on plain bytes.
+/// Reads Ethernet, ARP, IPv4, ICMP echo and UDP, on plain bytes.
 namespace margay::nf {
 
 /// Who this DPU is on its network.
@@ -30,6 +31,12 @@ inline constexpr unsigned kHeadersBytes = kEthernetBytes + kIpBytes + kUdpBytes;
 /// Of an 802.1Q tag. The others are its priority.
 inline constexpr std::uint16_t kVlanIdBits = 0x0FFF;
 
+/// Of UDP's pseudo-header (RFC 768), from words in network order.
+inline Sum pseudo_header_sum(std::uint64_t addresses, std::uint16_t udp_length) {
+  constexpr std::uint64_t kUdp = 17U << 8U;
+  return Sum{}.add(kUdp + udp_length).add(addresses);
+}
+
 /// Fills in `datagram`, but for its origin, if the frame is a sound UDP datagram for our address.
 /// Otherwise says what the frame is.
 std::optional<Frame> parse_frame(std::span<const std::byte> frame, const Identity& self, Vouched vouched,
@@ -41,17 +48,5 @@ Fragment read_fragment(const std::byte* frame);
 /// As `parse_frame`, for the UDP `segment` that some fragments make. `frame` is the first of them.
 std::optional<Frame> parse_joined(const std::byte* frame, std::span<const std::byte> segment,
                                   Datagram& datagram);
-
-/// Turns a frame that parsed as kArp or kPing into its answer, in place. Returns the answer's length.
-std::size_t answer_frame(std::span<std::byte> frame, Frame kind, const Identity& self);
-
-/// Turns a frame that parsed as a datagram into `reply`, in place. Returns the reply's length, for which
-/// the buffer must have room. With `offload`, the checksums are left as a DPDK port wants them.
-std::size_t write_reply(std::byte* frame, const Reply& reply, const Identity& self, bool offload);
-
-/// The same for a reply that is to be fragmented, but leaves out the body and the IP checksum. Returns the
-/// length of the headers, the framing's included.
-std::size_t write_reply_headers(std::byte* frame, const Reply& reply, const Identity& self,
-                                std::uint16_t ip_id);
 
 }  // namespace margay::nf

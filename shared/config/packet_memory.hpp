@@ -14,7 +14,7 @@ inline constexpr unsigned kPoolCache = 512;
 /// How many of the latest fragmented datagrams a queue keeps track of.
 inline constexpr unsigned kDatagramsInAssembly = 256;
 /// The most datagrams that a group holds, for one pass of its loop, only to refuse them.
-inline constexpr unsigned kRefusedPerPass = 128;
+inline constexpr unsigned kRefusedPerPass = 256;
 
 struct Pool {
   unsigned mbufs = 0;

@@ -11,7 +11,8 @@
 
 #include "expect.hpp"
 #include "group/client_policy.hpp"
-#include "net/frame.hpp"
+#include "net/answer.hpp"
+#include "net/plain_frame.hpp"
 
 namespace margay::nf {
 namespace {
@@ -75,6 +76,10 @@ class Queue {
   void take(Bytes frame) {
     Datagram datagram{};
     const std::optional<Frame> kind = parse_frame(frame, self_, vouched_, datagram);
+    if (Datagram quick{}; PlainFrameReader{self_}.read(frame, vouched_, quick)) {
+      require(!kind && quick.payload.data() == datagram.payload.data() &&
+              quick.payload.size() == datagram.payload.size());
+    }
     if (!kind) {
       require(inside(datagram.payload, frame));
       reply_to(frame, datagram);

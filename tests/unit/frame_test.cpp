@@ -5,6 +5,9 @@
 #include <random>
 #include <vector>
 
+#include "net/answer.hpp"
+#include "net/plain_frame.hpp"
+
 namespace margay::nf {
 namespace {
 
@@ -57,7 +60,17 @@ class Frames : public ::testing::Test {
     return bytes;
   }
   std::optional<Frame> parse(const Bytes& frame, Vouched vouched = {}) {
-    return parse_frame(std::as_bytes(std::span{frame}), self, vouched, datagram);
+    const auto bytes = std::as_bytes(std::span{frame});
+    const std::optional<Frame> other = parse_frame(bytes, self, vouched, datagram);
+    const auto fields = [](const Datagram& each) {
+      return std::tuple{each.payload.data(), each.payload.size(), each.client.address, each.client.port,
+                        each.service_port};
+    };
+    if (Datagram quick{}; PlainFrameReader{self}.read(bytes, vouched, quick)) {
+      EXPECT_TRUE(!other && fields(quick) == fields(datagram));
+      ++plain_frames;
+    }
+    return other;
   }
   Bytes reply_to(Bytes frame, const Bytes& body, bool offload = false) {
     frame.resize(2048);
@@ -69,6 +82,7 @@ class Frames : public ::testing::Test {
   config::Network network;
   Identity self{network, kOwnMac};
   Datagram datagram{};
+  unsigned plain_frames = 0;
   std::mt19937 random{1};
 };
 
@@ -83,6 +97,33 @@ TEST_F(Frames, AnyDatagramParsesAndItsReplyIsExact) {
     ASSERT_EQ(datagram.service_port, 2000);
     const Bytes body = random_bytes(random() % 1473);
     ASSERT_EQ(reply_to(frame, body), udp_frame(false, body));
+  }
+}
+
+TEST_F(Frames, TheQuickReaderTakesPlainFramesAndNothingThatTheParserRefuses) {
+  for (std::size_t bytes = 0; bytes < 200; ++bytes) parse(udp_frame(true, random_bytes(bytes)));
+  EXPECT_EQ(plain_frames, 200U);
+
+  const Bytes whole = udp_frame(true, random_bytes(21));
+  for (const Vouched vouched : {Vouched{}, Vouched{true, true}}) {
+    for (auto end = whole.begin(); end != whole.end(); ++end) parse({whole.begin(), end}, vouched);
+    for (std::size_t at = 0; at < whole.size(); ++at) {
+      Bytes frame = whole;
+      for (unsigned step = 0; step < 256; ++step, ++frame[at]) parse(frame, vouched);
+    }
+  }
+}
+
+TEST_F(Frames, SumsAndCopiesAreExactAtEveryLength) {
+  for (std::size_t bytes = 1; bytes < 65536; bytes += bytes < 300 ? 1 : 2609) {
+    for (const Bytes& data : {random_bytes(bytes), Bytes(bytes, 0xFF)}) {
+      Bytes copy(bytes);
+      const auto from = std::as_bytes(std::span{data});
+      ASSERT_EQ(be16toh(Sum{}.add(from).checksum()), internet_checksum(data)) << bytes;
+      ASSERT_EQ(be16toh(Sum{}.add_and_copy(from, reinterpret_cast<std::byte*>(copy.data())).checksum()),
+                internet_checksum(data));
+      ASSERT_EQ(copy, data);
+    }
   }
 }
 
