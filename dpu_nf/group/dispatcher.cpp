@@ -9,6 +9,16 @@ std::uint64_t microseconds(Duration time) {
   return static_cast<std::uint64_t>(std::chrono::ceil<std::chrono::microseconds>(time).count());
 }
 
+/// Where the last reply that a client wants will end.
+std::uint32_t wanted_reply_bytes(const RequestList& batch) {
+  std::uint32_t bytes = 0;
+  const Request* request = batch.back()->wants_reply ? batch.back() : batch.front();
+  for (; request != nullptr; request = request->next) {
+    if (request->wants_reply) bytes = request->ticket.room_at + request->ticket.room_bytes;
+  }
+  return bytes;
+}
+
 }  // namespace
 
 Worker& Dispatcher::add_worker(std::uint32_t index_on_link) {
@@ -94,13 +104,10 @@ bool Dispatcher::stage_batch(Worker& worker, Time now) {
 
   ring::BatchWriter writer = worker.channel->stage(worker.index, budget);
   const RequestList& batch = worker.push_batch(queue.take_up_to(*last), budget.count(), now).requests;
-  std::uint32_t wanted_reply_bytes = 0;
   for (Request* request = batch.front(); request != nullptr; request = request->next) {
-    const ring::Ticket ticket = writer.add(desk_.body_of(*request), request->flow);
-    request->ticket = ticket;
-    if (request->wants_reply) wanted_reply_bytes = ticket.room_at + ticket.room_bytes;
+    writer.add(desk_.body_of(*request), request->flow, request->ticket);
   }
-  worker.channel->commit(worker.index, wanted_reply_bytes);
+  worker.channel->commit(worker.index, wanted_reply_bytes(batch));
   queued_ -= budget.count();
   note_waits(batch, budget.count(), now);
   return true;

@@ -17,13 +17,14 @@ class BatchBudget {
 
   /// Takes one more request if it fits.
   bool take(std::uint32_t body_bytes) {
-    const std::uint32_t bodies = bodies_ + aligned(body_bytes);
+    const std::uint32_t requests = request_bytes_ + std::uint32_t{sizeof(Descriptor)} + aligned(body_bytes);
     const std::uint32_t rooms = rooms_ + aligned(shape_.room_for(body_bytes));
-    if (count_ == shape_.max_batch || request_table_bytes(count_ + 1) + bodies > request_limit_ ||
-        reply_table_bytes(count_ + 1) + rooms > reply_limit_) {
+    // Limits and rooms are aligned, so the reply table's padding cannot be what does not fit.
+    if (count_ == shape_.max_batch || requests > request_limit_ ||
+        (count_ + 1) * sizeof(Result) + rooms > reply_limit_) {
       return false;
     }
-    bodies_ = bodies;
+    request_bytes_ = requests;
     rooms_ = rooms;
     ++count_;
     return true;
@@ -32,7 +33,7 @@ class BatchBudget {
   [[nodiscard]] std::uint32_t count() const { return count_; }
 
   [[nodiscard]] BatchHeader header(std::uint32_t sequence) const {
-    return {count_, request_table_bytes(count_) + bodies_, reply_table_bytes(count_) + rooms_, sequence};
+    return {count_, request_bytes_, reply_table_bytes(count_) + rooms_, sequence};
   }
 
  private:
@@ -40,7 +41,7 @@ class BatchBudget {
   std::uint32_t request_limit_;
   std::uint32_t reply_limit_;
   std::uint32_t count_ = 0;
-  std::uint32_t bodies_ = 0;
+  std::uint32_t request_bytes_ = sizeof(BatchHeader);
   std::uint32_t rooms_ = 0;
 };
 
@@ -62,16 +63,22 @@ class BatchWriter {
     std::memcpy(batch, &header, sizeof header);
   }
 
-  Ticket add(std::span<const std::byte> body, std::uint64_t flow) {
-    const auto body_bytes = static_cast<std::uint16_t>(body.size());
-    const Ticket ticket{room_at_, static_cast<std::uint16_t>(shape_.room_for(body_bytes)), index_};
-    *reinterpret_cast<Descriptor*>(batch_ + request_table_bytes(index_++)) = {
-        static_cast<std::uint16_t>(body_at_ / kAlignment), body_bytes,
-        static_cast<std::uint16_t>(room_at_ / kAlignment), ticket.room_bytes, flow};
+  void add(std::span<const std::byte> body, std::uint64_t flow, Ticket& ticket) {
+    const auto body_bytes = static_cast<std::uint32_t>(body.size());
+    const std::uint32_t room_bytes = shape_.room_for(body_bytes);
+    ticket.room_at = room_at_;
+    ticket.room_bytes = static_cast<std::uint16_t>(room_bytes);
+    ticket.index = static_cast<std::uint16_t>(index_);
+    Descriptor& descriptor =
+        reinterpret_cast<Descriptor*>(batch_)[++index_];  // The header takes one's place.
+    descriptor.body_at = static_cast<std::uint16_t>(body_at_ / kAlignment);
+    descriptor.body_bytes = static_cast<std::uint16_t>(body_bytes);
+    descriptor.room_at = static_cast<std::uint16_t>(room_at_ / kAlignment);
+    descriptor.room_bytes = static_cast<std::uint16_t>(room_bytes);
+    descriptor.flow = flow;
     if (!body.empty()) std::memcpy(batch_ + body_at_, body.data(), body.size());
     body_at_ += aligned(body_bytes);
-    room_at_ += aligned(ticket.room_bytes);
-    return ticket;
+    room_at_ += aligned(room_bytes);
   }
 
  private:
@@ -79,7 +86,7 @@ class BatchWriter {
   Shape shape_;
   std::uint32_t body_at_;
   std::uint32_t room_at_;
-  std::uint16_t index_ = 0;
+  std::uint32_t index_ = 0;
 };
 
 /// A request's result. It is read exactly once, because over shm the other side could change it between a
