@@ -60,13 +60,19 @@ Duration Supervisor::run(const WaitForStop& wait_for_stop) {
   announce_ready();
 
   std::optional<Time> serving_since;
-  do {
+  const auto serving = [&] {
     if (!serving_since && std::ranges::any_of(keepers.all, &HostKeeper::up)) serving_since = Clock::now();
+    return serving_since.has_value();
+  };
+  // It wakes often until the first host is up, to know when that was.
+  for (Time warned = Clock::now(); !wait_for_stop(serving() ? kWarningInterval : milliseconds{1});) {
+    if (Clock::now() - warned < kWarningInterval) continue;
+    warned = Clock::now();
     warn_of_drops(sum(read().groups));
-  } while (!wait_for_stop(kWarningInterval));
+  }
 
   enter(Phase::kDraining);
-  const Duration served = serving_since ? Clock::now() - *serving_since : Duration::zero();
+  const Duration served = serving() ? Clock::now() - *serving_since : Duration::zero();
   spdlog::info("draining; a second signal ends the drain");
   while (!wait_for_stop(milliseconds{2}) && !std::ranges::all_of(groups_, &GroupCore::at_rest)) {
   }

@@ -16,6 +16,13 @@ namespace {
 constexpr unsigned kMostConnections = 64;
 constexpr unsigned kIdleSeconds = 10;
 
+const char* remedy_for(int cause, const config::SocketAddress& address) {
+  if (cause == EADDRINUSE) return "stop what is using it, or choose another port";
+  if (cause == EACCES) return "choose a port above 1023";
+  if (address.address >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET) return "run `ip link set lo up`";
+  return "choose an address that this machine's kernel has, such as 127.0.0.1";
+}
+
 }  // namespace
 
 FileDescriptor listen_for_scrapes(const config::SocketAddress& address) {
@@ -29,9 +36,7 @@ FileDescriptor listen_for_scrapes(const config::SocketAddress& address) {
       listen(listener.get(), SOMAXCONN) < 0) {
     const int cause = errno;
     throw Error{"cannot serve `metrics` on {}: {}; {}", config::to_string(address), errno_text(cause),
-                cause == EADDRINUSE ? "stop what is using it, or choose another port"
-                : cause == EACCES   ? "choose a port above 1023"
-                                    : "choose an address that this machine's kernel has, such as 127.0.0.1"};
+                remedy_for(cause, address)};
   }
   return listener;
 }

@@ -4,12 +4,14 @@ import os
 import re
 import signal
 import socket
+import time
 from pathlib import Path
 
 import pytest
 
 from rig import config, programs
 from rig.client import Message, reply
+from rig.process import Process
 from scraping import ADDRESS, ECHO, PORT, ROOT, eventually, get, page, scrape
 
 
@@ -128,3 +130,29 @@ def test_an_address_that_cannot_be_had_is_refused_before_eal_starts(site, addres
     assert f"cannot serve `metrics` on {address}" in nf.log
     assert remedy in nf.log
     assert "EAL" not in nf.log
+
+
+def test_a_new_namespace_is_told_to_raise_its_loopback(site):
+    site.configure(ECHO, metrics=ADDRESS)
+    script = 'ip link add name x type veth && ip addr add 198.18.0.1/24 dev x && exec "$@"'
+    command = [
+        programs.built(programs.NF),
+        *programs.eal_arguments("net_null0"),
+        "--",
+        "--config",
+        site.config,
+    ]
+    nf = site.adopt(Process(["unshare", "--net", "sh", "-c", script, "sh", *command]))
+    assert nf.wait() == 1
+    assert "ip link set lo up" in nf.log
+
+
+def test_serving_time_counts_from_a_host_that_comes_late(site):
+    site.configure(ECHO)
+    site.start_nf()
+    before = time.monotonic()
+    site.start_host()
+    site.nf.wait_for_host()
+    site.client(ECHO).check_echo(2000)
+    site.expect(replies=2000)
+    assert 0 < float(re.search(r"margay_serving_seconds (.*)", site.nf.log)[1]) < time.monotonic() - before
