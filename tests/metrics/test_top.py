@@ -199,6 +199,11 @@ def test_it_follows_margay_through_load_loss_and_a_restart(site):
     window.leave("q")
 
 
+def test_the_time_before_it_looked_gets_no_mark(site):
+    site.hold(serving(lambda step: steady_page(min(step, 3))))
+    Window(site).shows("up 1m 46s", r"^echo 12.5k .* ▇▇▇$", r"^echo .*ms \S+ ▇▇▇$")
+
+
 def test_many_services_scroll_and_any_size_is_drawn(site):
     names = [f"service-{number}" for number in range(60)]
     site.hold(serving(lambda step: steady_page(step, names)))

@@ -122,14 +122,18 @@ void Watch::take(std::string_view page) {
     sorter.add(sample, {sample.value, interval > 0 ? (sample.value - before(sample)) / interval : 0});
     if (only_grows(sample.name)) counters.emplace(sample.series, sample.value);
   }
+  const bool since_start = counters_.empty();
   counters_ = std::move(counters);
   overview_ = std::move(sorter.overview);
   overview_->uptime = uptime->value;
 
   std::map<std::string, Trends> trends;
   for (const Service& service : overview_->services) {
-    extend(trends[service.name] = std::move(trends_[service.name]), service.requests.rate,
-           service.time_queued.quantile(0.99), service.time_at_host.quantile(0.99));
+    Trends& kept = trends[service.name] = std::move(trends_[service.name]);
+    // A whole past in one mark would set the scale for the intervals after it.
+    if (since_start) continue;
+    extend(kept, service.requests.rate, service.time_queued.quantile(0.99),
+           service.time_at_host.quantile(0.99));
   }
   trends_ = std::move(trends);
 }
