@@ -62,7 +62,7 @@ def page(name: str, version: str, datadir: str, program: str | None = None) -> s
 .SH DESCRIPTION
 {description(name, program)}
 .SH "EXIT STATUS"
-0 on success, 2 for bad usage or configuration, and 1 for any other failure.
+0 on success, 2 for bad usage or configuration, and 1 for any other failure, unless a command says otherwise.
 .SH FILES
 .TP
 {escaped(datadir)}/doc/margay/

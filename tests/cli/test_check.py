@@ -63,3 +63,9 @@ def test_a_mistake_is_all_that_it_prints(tmp_path):
     result = run_cli("check", config.write(tmp_path, [ECHO | {"framing": "sokperf"}]))
     assert (result.returncode, result.stdout) == (2, "")
     assert re.search(r'margay.yaml:\d+: services\[0\].framing: .* did you mean "sockperf"', result.stderr)
+
+
+@pytest.mark.parametrize("command", ["check", "doctor", "top"])
+def test_a_file_may_follow_config_as_it_does_for_the_other_programs(tmp_path, command):
+    result = run_cli(command, "--config", config.write(tmp_path, [ECHO | {"framing": "sokperf"}]))
+    assert 'did you mean "sockperf"' in result.stderr

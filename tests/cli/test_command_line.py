@@ -132,7 +132,7 @@ def test_a_broken_probe_is_one_finding(machine, script, found):
 def test_a_probe_that_hangs_is_ended(machine, redirection):
     # Left alive, it would hold the standard error that `examine` reads to its end.
     machine.probe_script = f"exec sleep 100 {redirection}"
-    assert "did not finish within 0.2 s" in machine.examine("--probe-timeout", "0.2")["driver"].found
+    assert "did not finish within 0.2 s" in machine.examine("--probe-timeout", "200ms")["driver"].found
 
 
 def test_odd_bytes_reach_neither_a_terminal_nor_json(machine):

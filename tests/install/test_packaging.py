@@ -36,7 +36,11 @@ def test_every_installed_file_is_in_one_package(prefix):
 
 @pytest.mark.parametrize(
     ("program", "commands"),
-    [("margay", ["", "check", "doctor"]), ("margay-nf", [""]), ("margay-host", ["", "try", "probe"])],
+    [
+        ("margay", ["", "check", "doctor", "call", "load", "top"]),
+        ("margay-nf", [""]),
+        ("margay-host", ["", "try", "probe"]),
+    ],
 )
 def test_a_man_page_has_every_option(prefix, program, commands):
     page = (prefix / f"share/man/man1/{program}.1").read_text().replace("\\-", "-")

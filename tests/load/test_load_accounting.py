@@ -118,7 +118,7 @@ def test_files_and_records_go_in_turn_and_are_checked_in_step(mock, tmp_path, fr
         (tmp_path / name).write_bytes(content)
     header = 16 if framing == "margay" else 0
     server = mock(lambda _, request: [echoed(framing, request)[:header] + request[-1:].upper()])
-    common = *server.target(framing), *QUICK, *PATIENT, "--count", 8, "--body", "a", "b c"
+    common = *server.target(framing), *QUICK, *PATIENT, "--count", 8, "--file", "a", "b c"
     records = *common, "--record-size", 2, "--expect-record-size", 1, "--expect"
 
     assert counts(load(*records, "right", cwd=tmp_path)) == {"ok": 8}

@@ -7,8 +7,10 @@ from xml.etree import ElementTree
 import pytest
 
 from commands import PATIENT, echo, margay, on_terminal, runs_of, silence
+from rig import wire
 from rig.client import Message, Status, reply
 from rig.errors import require_tool
+from rig.process import run
 
 
 @pytest.fixture
@@ -103,7 +105,8 @@ def test_a_missing_gnuplot_is_told_before_the_sweep(mock, tmp_path):
         ("--rate nan", "not a rate"),
         ("--rate 1k,", "not a rate"),
         ("--rate 1m", "not a rate"),
-        ("--rate 10,000", "not a rate"),
+        ("--rate 10,000", "a comma parts the rates"),
+        ("--rate 1,050", "a comma parts the rates"),
         ("--rate 5:1:1", "not a rising FROM:TO:STEP"),
         ("--rate 1:5", "not a rising FROM:TO:STEP"),
         ("--rate 1:100M:0.01", "at most 1000 rates"),
@@ -114,14 +117,14 @@ def test_a_missing_gnuplot_is_told_before_the_sweep(mock, tmp_path):
         ("--rate 1 --arrivals bursts", "--arrivals"),
         ("--rate 1 --size 64KiB", "leaves 65491 bytes"),
         ("--rate 1 --size -1", "not a size"),
-        ("--rate 1 --body absent", 'cannot read "absent"'),
-        ("--rate 1 --body /dev/zero", "if not cut into records"),
-        ("--rate 1 --body /dev/null --record-size 2", "has 0 bytes"),
-        ("--rate 1 --body six --record-size 4", "has 6 bytes"),
-        ("--rate 1 --body six --record-size 0", "not a size"),
-        ("--rate 1 --body many --record-size 1", "1000000 records"),
-        ("--rate 1 --record-size 2", "requires --body"),
-        ("--rate 1 --body six --record-size 2 --expect six six", "2 replies for 3 bodies"),
+        ("--rate 1 --file absent", 'cannot read "absent"'),
+        ("--rate 1 --file /dev/zero", "if not cut into records"),
+        ("--rate 1 --file /dev/null --record-size 2", "has 0 bytes"),
+        ("--rate 1 --file six --record-size 4", "has 6 bytes"),
+        ("--rate 1 --file six --record-size 0", "not a size"),
+        ("--rate 1 --file many --record-size 1", "1000000 records"),
+        ("--rate 1 --record-size 2", "requires --file"),
+        ("--rate 1 --file six --record-size 2 --expect six six", "2 replies for 3 bodies"),
         ("--rate 1 --one-way --expect-echo", "one-way requests get no replies"),
         ("--rate 1 --plot a.gif", "must end in .svg"),
         ("--rate 1 --plot absent/a.svg", "cannot write"),
@@ -137,3 +140,26 @@ def test_bad_usage_exits_2_and_sends_nothing(mock, tmp_path, arguments, message)
     result = margay("load", *server.target(), *arguments.split(), cwd=tmp_path)
     assert (result.returncode, result.stdout, server.requests) == (2, b"", [])
     assert message in result.stderr
+
+
+def test_an_absent_server_is_not_blamed_on_the_generator(site):
+    with wire.veth():
+        # The kernel holds what waits for ARP against the socket, until it gives up.
+        run(
+            "ip",
+            "ntable",
+            "change",
+            "name",
+            "arp_cache",
+            "dev",
+            wire.CLIENT_INTERFACE,
+            "retrans",
+            "600000",
+            "queue",
+            "100000",
+        )
+        arguments = "--framing", "margay", "--rate", "1M", "--count", 50_000, "--timeout", "1ms"
+        result = margay("load", f"{wire.DPU_ADDRESS}:7000", *arguments)
+    assert result.returncode == 1
+    assert f"nothing answers ARP for {wire.DPU_ADDRESS}" in result.stderr
+    assert "this generator" not in result.stderr

@@ -47,7 +47,7 @@ def test_its_counts_are_the_ledgers(site, tmp_path):
     for echo in echoes:
         assert counted(echo["name"], "--size", 1400, "--expect-echo") == {"ok": 200}
     bodies = tmp_path / "image", tmp_path / "short"
-    assert counted("lenet", "--body", *bodies) == {"ok": 100, "bad_request": 100}
+    assert counted("lenet", "--file", *bodies) == {"ok": 100, "bad_request": 100}
     overload = counted("slow")
     assert overload.keys() == {"ok", "busy"}
     site.expect(replies=900 + overload["ok"], one_way=400, bad_request=100, busy=overload["busy"])

@@ -32,6 +32,9 @@ int run(int argc, char** argv) {
   call::CommandLine call{app, status};
   load::CommandLine load{app, status};
   top::CommandLine top{app, status};
+  // Everywhere else the file follows --config, so these let it too.
+  for (const char* name : {"check", "doctor", "top"})
+    app.get_subcommand(name)->add_flag("--config")->group("");
 
   try {
     app.parse(argc, argv);

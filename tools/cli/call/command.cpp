@@ -43,11 +43,12 @@ const char* meaning_of(Status status) {
 
 const char* causes_of_silence(const Target& target, bool heard_something) {
   if (heard_something) return "what came was no reply to this request, so check the framing";
-  if (target.framing == config::Framing::kMargay) return "check the address, the port and the framing";
+  if (target.framing == config::Framing::kMargay)
+    return "check that margay-nf runs, with that address, port and framing";
   return target.framing == config::Framing::kRaw
-             ? "the raw framing does not answer a failed request, so see margay-nf's counters"
-             : "the sockperf framing drops a failed request, and a reply longer than its request, so see "
-               "margay-nf's log";
+             ? "check that margay-nf runs, and its log: the raw framing does not answer a failed request"
+             : "check that margay-nf runs, and its log: the sockperf framing drops a failed request, and a "
+               "reply longer than its request";
 }
 
 std::string await_reply(const FileDescriptor& socket, const Target& target, std::uint64_t id,

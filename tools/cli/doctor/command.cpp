@@ -4,6 +4,7 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "client/target.hpp"
 #include "config/reader.hpp"
 #include "doctor/checks/roles.hpp"
 #include "doctor/facts/read.hpp"
@@ -28,6 +29,7 @@ std::vector<std::size_t> choose_hosts(const config::Config& config, const Option
 }
 
 Facts gather(const config::Config& config, const Options& options, bool with_gpus) {
+  const Duration probe_timeout = client::time_option("--probe-timeout", options.probe_timeout);
   const Tree tree{options.root};
   Facts facts;
   for (const config::Host& host : config.hosts) facts.keys.push_back(read_key(host));
@@ -37,8 +39,7 @@ Facts gather(const config::Config& config, const Options& options, bool with_gpu
   facts.kernel = read_kernel(tree);
   facts.rdma = read_rdma(tree);
   if (with_gpus) {
-    const std::chrono::duration<double> limit{options.probe_timeout_seconds};
-    facts.probe = run_probe(options.margay_host, std::chrono::duration_cast<Duration>(limit));
+    facts.probe = run_probe(options.margay_host, probe_timeout);
     for (const probe::Gpu& gpu : facts.probe.report.gpus) {
       facts.gpu_slots.push_back(read_pci_device(tree, Path{"sys/bus/pci/devices"} / gpu.pci_address));
     }

@@ -12,7 +12,7 @@ struct Options {
   std::optional<std::string> host;  ///< Empty means every host.
   bool json = false;
   std::string margay_host;
-  double probe_timeout_seconds = 30;
+  std::string probe_timeout = "30s";
   std::string root = "/";
 };
 

@@ -24,8 +24,8 @@ class CommandLine {
         .add_option("--margay-host", options_.margay_host,
                     "The program to ask about GPUs; by default the one beside this one, or on PATH")
         ->type_name("PATH");
-    command.add_option("--probe-timeout", options_.probe_timeout_seconds, "Seconds to wait for its answer")
-        ->check(CLI::Range(0.001, 3600.0))
+    command.add_option("--probe-timeout", options_.probe_timeout, "How long to wait for its answer")
+        ->type_name("TIME")
         ->capture_default_str();
     command.add_option("--root", options_.root, "Where to find sys, proc and dev")
         ->check(CLI::ExistingDirectory)

@@ -55,8 +55,10 @@ std::size_t Flows::send(std::size_t flow, std::span<Request> burst) {
     outgoing_[i].msg_hdr.msg_iov = outgoing_parts_[i].data();
     outgoing_[i].msg_hdr.msg_iovlen = outgoing_parts_[i].size();
   }
-  return moved(
-      sendmmsg(sockets_[flow].get(), outgoing_.data(), static_cast<unsigned>(burst.size()), MSG_DONTWAIT));
+  const int sent =
+      sendmmsg(sockets_[flow].get(), outgoing_.data(), static_cast<unsigned>(burst.size()), MSG_DONTWAIT);
+  if (sent < 0 && errno == EAGAIN) filled_ = true;
+  return moved(sent);
 }
 
 bool Flows::receive(const Receiver& receiver) {

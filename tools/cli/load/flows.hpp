@@ -39,6 +39,8 @@ class Flows {
   [[nodiscard]] std::uint64_t drops() const;
   /// The latest errno, or 0.
   [[nodiscard]] int error() const { return error_; }
+  /// Whether a socket was ever too full to take a request.
+  [[nodiscard]] bool filled() const { return filled_; }
 
  private:
   /// The count that sendmmsg or recvmmsg returned, or 0 with its error noted.
@@ -48,6 +50,7 @@ class Flows {
   FileDescriptor epoll_;
   std::vector<FileDescriptor> sockets_;
   int error_ = 0;
+  bool filled_ = false;
 
   std::vector<epoll_event> ready_;
   std::vector<char> room_;

@@ -75,6 +75,7 @@ class Generator {
     if (wait_for_stop_signal(Duration::zero())) result_.interrupted = true;
     result_.socket_drops = flows_.drops();
     result_.socket_error = flows_.error();
+    result_.sockets_filled = flows_.filled();
   }
 
  private:

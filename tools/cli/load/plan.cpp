@@ -36,6 +36,9 @@ double parse_rate(std::string_view text) {
 std::vector<double> parse_rates(std::string_view text) {
   std::vector<double> rates;
   for (const std::string_view item : split(text, ',')) {
+    if (item.size() == 3 && item.starts_with('0') && !rates.empty() && config::parse_integer(item)) {
+      throw UsageError{"--rate: a comma parts the rates of a sweep, so write 10,000 as 10000 or 10k"};
+    }
     const auto parts = split(item, ':');
     const double first = parse_rate(parts[0]);
     if (parts.size() == 1) {

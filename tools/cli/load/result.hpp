@@ -32,7 +32,8 @@ struct Result {
 
   std::uint64_t unsent = 0;  ///< Given up by a generator far behind.
   std::uint64_t socket_drops = 0;
-  int socket_error = 0;  ///< The latest errno.
+  int socket_error = 0;         ///< The latest errno.
+  bool sockets_filled = false;  ///< With requests that the network had not taken.
   bool interrupted = false;
 
   [[nodiscard]] std::uint64_t failed() const {

@@ -95,7 +95,12 @@ void warn_of_generator(const Plan& plan, const Result& result) {
              : fmt::format("{} could not be reached: {}", peer, errno_text(result.socket_error)));
   }
   const Duration lag = result.send_lag.percentile(99);
-  if (!result.kept_rate()) {
+  if (!result.kept_rate() && result.sockets_filled) {
+    warn(fmt::format(
+        "the network held requests back, and {} of {} were sent: the link is full, or nothing "
+        "answers ARP for {}",
+        result.sent, plan.requests(result.rate), config::address_text(plan.target.address.address)));
+  } else if (!result.kept_rate()) {
     warn(fmt::format("this generator could not keep the rate: it sent {} a second, {} late at the median{}",
                      rate_text(result.sent_rate()), time_text(result.send_lag.percentile(50)),
                      result.unsent > 0 ? fmt::format(", and gave up on {}", result.unsent) : ""));
