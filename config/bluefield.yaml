@@ -1,6 +1,6 @@
 # margay-nf on a BlueField's Arm cores, and margay-host on the server that holds the card and the GPU.
 # docs/bluefield.md sets both up. Put this file and the key on each:
-#   openssl rand -hex 32 > margay.key
+#   (umask 077; openssl rand -hex 32 > margay.key)
 # yaml-language-server: $schema=margay.schema.json
 version: 1
 idle: poll                     # the lcores have their cores to themselves

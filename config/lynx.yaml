@@ -1,7 +1,7 @@
 # The experiments of Lynx (Tork, Maudlej and Silberstein, ASPLOS 2020): one DPU before two GPU servers.
 # docs/configuration.md lists every key.
 #
-# Put this file and one key (openssl rand -hex 32 > margay.key) on all three machines, and run:
+# Put this file and one key (umask 077; openssl rand -hex 32 > margay.key) on all three machines, and run:
 #   margay-host --config lynx.yaml --name gpu0    # and --name gpu1 on the other server
 #   margay-nf -l 0 -- --config lynx.yaml
 # Then, from a client:

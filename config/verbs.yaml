@@ -2,7 +2,7 @@
 # docs/configuration.md lists every key.
 #
 # Make the key once, and put it beside this file on both machines:
-#   openssl rand -hex 32 > margay.key
+#   (umask 077; openssl rand -hex 32 > margay.key)
 # yaml-language-server: $schema=margay.schema.json
 version: 1
 idle: poll                     # the lcores have their cores to themselves

@@ -15,7 +15,6 @@ _BLOCK = re.compile(
 # Excuses for blocks with no marker, by page and by how the block begins.
 EXCUSES = {
     ("README.md", "tools/demo"): "it installs packages, and runs these tests",
-    ("client.md", "pip install"): "tests/client installs the client",
     ("hardware.md", "tools/accept"): "tests/system/test_accept.py runs it",
     ("kernels.md", "meson compile"): "it installs into the system",
     ("kernels.md", "nvcc "): "tests/gpu/test_tutorial.py runs it",
@@ -23,7 +22,6 @@ EXCUSES = {
     ("kernels.md", "meson setup plugins"): "tests/gpu/test_tutorial.py runs it",
     ("kernels.md", "$ python3"): "tests/gpu/test_tutorial.py runs it",
     ("kernels.md", "margay-host --config"): "it needs the tutorial's plug-in, and /dev/net/tun",
-    ("operations.md", "rule_files:"): "it is Prometheus's configuration",
     ("port.md", "echo /ethdev"): "it needs DPDK's tools, which are a package of their own",
     ("port.md", "ip address add"): "it needs a BlueField",
 }
