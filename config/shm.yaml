@@ -2,6 +2,7 @@
 # docs/configuration.md lists every key.
 # yaml-language-server: $schema=margay.schema.json
 version: 1
+metrics: 127.0.0.1:9464   # for Prometheus and `margay top`
 
 network:
   address: 198.18.0.2/24  # where clients send

@@ -65,8 +65,8 @@ int run(int argc, char** argv) {
   try_command.add_option("--as", trial.format, "How to print replies")
       ->check(CLI::IsMember({"bytes", "hex", "f32", "i32", "i64"}))
       ->capture_default_str();
-  try_command.add_option("--timeout", trial.timeout_seconds, "Seconds to wait for each request")
-      ->check(CLI::Range(0.001, 3600.0))
+  try_command.add_option("--timeout", trial.timeout, "How long to wait for each request")
+      ->type_name("TIME")
       ->capture_default_str();
 
   bool probe_as_json = false;

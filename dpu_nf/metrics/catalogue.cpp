@@ -124,7 +124,7 @@ void add_links(Catalogue& list, const config::Config& config, const Reading& rea
 }
 
 void add_port(Catalogue& list, const std::optional<PortCounters>& port, const Ledger& total) {
-  list.metric("margay_frames_total", kCounter, kUnlessZero, "Frames that were no request.");
+  list.metric("margay_other_frames_total", kCounter, kUnlessZero, "Frames that were no request.");
   for (std::size_t kind = 0; kind < kFrameKinds.size(); ++kind) {
     list.add({{"kind", kFrameKinds[kind]}}, total.frames.counts[kind]);
   }

@@ -36,12 +36,14 @@ std::uint16_t find_port(const config::Network& network) {
     if (network.port == name.data() || network.port == std::to_string(port)) return port;
     present.push_back(fmt::format("{} ({})", port, name.data()));
   }
-  throw UsageError{"{}: DPDK has no port {}; {}", network.where, in_quotes(network.port),
-                   present.empty()
-                       ? "give EAL a device with -a, or one such as --vdev net_af_packet0,iface=NAME. If you "
-                         "did, its lines above say why it failed: a NIC may be in use by another process, or "
-                         "bound to the wrong driver (dpdk-devbind.py --status)"
-                       : fmt::format("its ports are {}", listed(present))};
+  const std::string missing = fmt::format("{}: DPDK has no port {}", network.where, in_quotes(network.port));
+  if (!present.empty()) throw UsageError{"{}; its ports are {}", missing, listed(present)};
+  // Not a usage error, so that a supervisor tries again for a NIC that comes late.
+  throw Error{
+      "{}; give EAL a device with -a, or one such as --vdev net_af_packet0,iface=NAME. If you did, its "
+      "lines above say why it failed: a NIC may be in use by another process, or bound to the wrong "
+      "driver (dpdk-devbind.py --status)",
+      missing};
 }
 
 /// Two processes with one address on one interface would both answer each request.

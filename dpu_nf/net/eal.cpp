@@ -68,6 +68,7 @@ Eal::Eal(std::vector<std::string> arguments)
   // EAL pins this thread to the main lcore, and later threads would inherit that.
   sched_getaffinity(0, sizeof process_cpus_, &process_cpus_);
   rte_openlog_stream(stderr);
+  rte_log_set_level(RTE_LOGTYPE_USER1, RTE_LOG_WARNING);  // Or ip_frag announces each of its tables.
   std::vector<char*> pointers;
   for (std::string& argument : arguments_) pointers.push_back(argument.data());
   pointers.push_back(nullptr);

@@ -7,6 +7,7 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "config/scalars.hpp"
 #include "try/trial.hpp"
 
 namespace margay::host {
@@ -51,8 +52,11 @@ config::Config config_for(const TryOptions& options, const std::vector<std::stri
                        ? (config.directory / options.kernel).lexically_normal().string()
                        : options.kernel;
   service.batch = 1;
-  service.timeout =
-      std::chrono::duration_cast<Duration>(std::chrono::duration<double>{options.timeout_seconds});
+  service.timeout = config::parse_duration(options.timeout).value_or(Duration::zero());
+  if (service.timeout < std::chrono::milliseconds{1} || service.timeout > std::chrono::hours{1}) {
+    throw UsageError{"--timeout: {} is not a time such as 20ms or 2s, from 1ms to 1h",
+                     in_quotes(options.timeout)};
+  }
   for (const std::string& request : requests) {
     service.max_request = std::max(service.max_request, static_cast<unsigned>(request.size()));
   }

@@ -13,7 +13,7 @@ struct TryOptions {
   std::vector<std::string> args;
   std::string backend = "auto";
   std::string format = "bytes";
-  double timeout_seconds = 5;
+  std::string timeout = "5s";
 };
 
 /// Runs the requests in order on one worker, and prints their replies. False if any failed.

@@ -21,8 +21,8 @@ Trial::Answer Trial::call(std::span<const std::byte> body) {
   ring::BatchBudget budget{shape, requests.batch_cap, replies.batch_cap};
   budget.take(static_cast<std::uint32_t>(body.size()));
   const ring::BatchHeader header = budget.header(++count_);
-  const ring::Ticket ticket =
-      ring::BatchWriter{region + requests.offset + request_at_, header, shape}.add(body, 1);
+  ring::Ticket ticket;
+  ring::BatchWriter{region + requests.offset + request_at_, header, shape}.add(body, 1, ticket);
   const std::byte* reply_batch = region + replies.offset + reply_at_;
   request_at_ = requests.after(request_at_, header.request_bytes);
   reply_at_ = replies.after(reply_at_, header.reply_bytes);

@@ -76,7 +76,7 @@ def test_failed_requests_are_named_and_the_rest_still_run(tmp_path):
 
 
 def test_a_kernel_that_never_ends_is_given_up():
-    result = try_kernel("busy_wait", "--arg", "microseconds=3e9", "--timeout", "0.05")
+    result = try_kernel("busy_wait", "--arg", "microseconds=3e9", "--timeout", "50ms")
     assert result.returncode == 1
     assert b"request 1: the kernel did not finish in 0.05 s" in result.stderr
 

@@ -85,8 +85,8 @@ def test_the_manual_lists_every_metric_label_and_reason(site):
 
     reasons = re.findall(r"^\| `(\w+)` \|", manual.split("| `reason` |")[1].split("\n\n")[0], re.MULTILINE)
     assert scrape().by("dropped_total", "reason") == dict.fromkeys(reasons, 0)
-    kinds = re.search(r"^\| `margay_frames_total.*", manual, re.MULTILINE)[0]
-    assert set(re.findall(r"`(\w+)`", kinds)) == set(scrape().by("frames_total", "kind"))
+    kinds = re.search(r"^\| `margay_other_frames_total.*", manual, re.MULTILINE)[0]
+    assert set(re.findall(r"`(\w+)`", kinds)) == set(scrape().by("other_frames_total", "kind"))
 
 
 def test_stalled_clients_hold_up_neither_scrapes_nor_the_exit_nor_a_restart(site):

@@ -73,7 +73,7 @@ def test_kernel_pktgen_drives_raw_services_on_both_groups(site):
 
     replies = 2 * frames + len(runs) * len(probes)
     ledger = site.expect(replies=replies, one_way=2 * frames)
-    assert received_by_client() - received_before == replies + ledger.total("frames_total", kind="arp")
+    assert received_by_client() - received_before == replies + ledger.total("other_frames_total", kind="arp")
     assert min(ledger.by("group_requests_total", "queue").values()) > len(runs) * len(probes)
 
 

@@ -77,7 +77,7 @@ def test_isolated_port_leaves_roce_control_arp_and_ping_to_the_kernel(site):
         client.sendto(b"for the kernel", server.getsockname())
         assert server.recvfrom(64) == (b"for the kernel", (guest.HOST_ADDRESS, client.getsockname()[1]))
 
-    assert site.expect(replies=100).total("frames_total") == 0
+    assert site.expect(replies=100).total("other_frames_total") == 0
 
 
 @on_tap

@@ -114,7 +114,7 @@ def test_nf_with_too_little_memory_exits_1_and_says_how_to_give_more(site):
 @pytest.mark.parametrize(
     ("vdev", "status", "phrases"),
     [
-        ("net_af_packet0,iface=absent", 2, ["has no port", "--vdev", "lines above"]),
+        ("net_af_packet0,iface=absent", 1, ["has no port", "--vdev", "lines above"]),
         ("net_absent0", 1, ["cannot find a device or its driver", "--vdev"]),
     ],
     ids=["interface", "driver"],

@@ -90,7 +90,7 @@ def serve(site, **keys):
 
 
 def frames_in(ledger):
-    return ledger.by("frames_total", "kind")
+    return ledger.by("other_frames_total", "kind")
 
 
 @on_both_drivers
@@ -242,5 +242,5 @@ def test_every_randomly_damaged_frame_is_counted_exactly_once(site):
             pass
 
     ledger = site.finish()
-    assert ledger.total("frames_total") + ledger.total("requests_total") == rounds * (burst + 1)
+    assert ledger.total("other_frames_total") + ledger.total("requests_total") == rounds * (burst + 1)
     assert {"malformed", "bad_checksum", "not_for_us", "no_service"} <= frames_in(ledger).keys()

@@ -86,7 +86,7 @@ def test_ping_pong_keeps_data_intact_in_fragments(site):
     report = sockperf.run("ping-pong", ECHO["udp_port"], "--data-integrity", size=8000)
     assert (report.duplicated, report.out_of_order) == (0, 0)
     assert report.sent - report.received in (0, 1)
-    assert "fragment" not in site.expect(replies=report.sent).by("frames_total", "kind")
+    assert "fragment" not in site.expect(replies=report.sent).by("other_frames_total", "kind")
 
 
 def test_reply_longer_than_its_request_is_dropped_with_a_warning(site):

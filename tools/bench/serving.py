@@ -65,8 +65,8 @@ class Margay:
             raise self.nf.failure(f"dropped requests as {', '.join(sorted(faults))}")
         if not all(ledger.by("replies_total", "service").values()):
             raise self.nf.failure("stalled: a service sent no reply")
-        if ledger.total("in_flight") or ledger.total("frames_total") > ledger.total(
-            "frames_total", kind="arp"
+        if ledger.total("in_flight") or ledger.total("other_frames_total") > ledger.total(
+            "other_frames_total", kind="arp"
         ):
             raise self.nf.failure("left requests in flight, or refused frames")
         return ledger

@@ -35,7 +35,7 @@ class Sorter {
     if (name == "ready") overview.ready = sample.value > 0;
     if (name == "port_missed_total") overview.lost_frames["missed"] = counter;
     if (name == "port_no_mbuf_total") overview.lost_frames["no_mbuf"] = counter;
-    if (name == "frames_total") {
+    if (name == "other_frames_total") {
       const std::string kind = sample.label("kind");
       if (kind != "arp" && kind != "ping") overview.lost_frames[kind] = counter;
     }
