@@ -15,6 +15,7 @@ struct Berth {
   struct Worker {
     std::string service;
     MailboxWriter mailbox;
+    bool used = false;  ///< Its rings may hold some DPU's requests.
   };
 
   /// Waits until every worker has obeyed its last order. Returns one that has not, or null.

@@ -3,8 +3,8 @@
 #include <array>
 
 #include "base/errors.hpp"
-#include "workers/allotment.hpp"
-#include "workers/watch.hpp"
+#include "config/reader.hpp"
+#include "workers/workers.hpp"
 
 namespace margay::host {
 namespace {
@@ -73,6 +73,30 @@ TEST(Allot, RefusesWhatTheOffersCannotMeet) {
   EXPECT_THROW(seats({{{"c", 1, 100}}}), Error);
   EXPECT_THROW(seats({{{"a", 0, 100}}}), Error);
   EXPECT_THROW(seats({}), Error);
+}
+
+TEST(Lending, LeavesNoEarlierRequestInTheRingsOfWorkersThatAreNotAskedFor) {
+  const config::Config config = config::read_text(R"(
+version: 1
+network: {address: 198.18.0.2/24}
+hosts: [{name: h, link: shm, endpoint: h.sock, backend: cpu}]
+services:
+  - {name: a, udp_port: 1, kernel: echo, framing: raw}
+  - {name: b, udp_port: 2, kernel: echo, framing: raw}
+)",
+                                                  "/test.yaml");
+  Workers workers{config, 0, make_backend(config.hosts.front(), config.idle)};
+  const std::string_view secret = "an earlier DPU's bytes";
+  char* const region = reinterpret_cast<char*>(workers.first_region().for_host);
+  const std::string_view lent{region, workers.first_region().bytes};
+
+  for (const char* service : {"a", "b", "a"}) {
+    const Loan loan = workers.lend({.links = {{{service, 1, 100}}}});
+    EXPECT_EQ(lent.find(secret), lent.npos) << service;
+    const ring::WorkerLayout& worker = loan.layout().links.front().workers.front();
+    secret.copy(region + worker.requests.offset, secret.size());
+    secret.copy(region + worker.replies.offset, secret.size());
+  }
 }
 
 }  // namespace
