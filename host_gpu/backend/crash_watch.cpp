@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <cstdio>
+#include <cstdlib>
+
 namespace margay::host {
 namespace {
 
@@ -11,9 +14,20 @@ constexpr unsigned kReportSeconds = 10;
 
 thread_local CrashWatch* this_threads_watch = nullptr;
 
+/// `exit` destroys its thread's objects before anything else. A kernel's call of it would end the host
+/// without a word, and perhaps with status 0, after which no supervisor restarts it.
+struct ExitTrap {
+  ~ExitTrap() {
+    if (this_threads_watch == nullptr) return;
+    static_cast<void>(std::fputs("a kernel called exit\n", stderr));
+    std::abort();
+  }
+};
+
 }  // namespace
 
 CrashWatch::CrashWatch(Crash& crash) : crash_{crash}, stack_(kHandlerStackBytes) {
+  thread_local const ExitTrap trap;
   this_threads_watch = this;
   const stack_t stack{.ss_sp = stack_.data(), .ss_flags = 0, .ss_size = stack_.size()};
   sigaltstack(&stack, &earlier_stack_);

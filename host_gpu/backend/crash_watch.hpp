@@ -13,8 +13,8 @@ struct Crash {
   std::atomic<int> signal = 0;
 };
 
-/// While it exists, a kernel that crashes on this thread stops only the thread. The host can then name the
-/// service, and tell its DPUs not to run the request on the next host.
+/// While it exists, a kernel that crashes or calls `exit` on this thread stops only the thread. The host can
+/// then name the service, and tell its DPUs not to run the request on the next host.
 class CrashWatch {
  public:
   explicit CrashWatch(Crash& crash);

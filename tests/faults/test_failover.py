@@ -119,8 +119,12 @@ def first_to_fault(hosts):
 
 @pytest.mark.parametrize(
     ("op", "said"),
-    [(Op.FAULT, "service twice crashed"), (Op.HOLD, "service twice is stuck")],
-    ids=["crash", "stuck"],
+    [
+        (Op.FAULT, "service twice crashed"),
+        (Op.EXIT, "service twice crashed"),
+        (Op.HOLD, "service twice is stuck"),
+    ],
+    ids=["crash", "exit", "stuck"],
 )
 @pytest.mark.parametrize("dpu_frozen", [False, True], ids=["told_at_once", "socket_closed_first"])
 def test_a_request_that_ends_one_host_never_reaches_the_other(site, fleet, op, said, dpu_frozen):

@@ -31,6 +31,7 @@ class Op(IntEnum):
     HOLDING = auto()
     RELEASE = auto()
     FAULT = auto()
+    EXIT = auto()  # On the CPU alone.
 
     def __call__(self, operand=0):
         """The request's body."""

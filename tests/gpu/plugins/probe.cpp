@@ -1,5 +1,7 @@
 #include <margay/kernel.hpp>
 
+#include <cstdlib>
+
 /// Does what a request's first word says, with its second word as the operand. probe.py is its client.
 class Probe {
  public:
@@ -56,6 +58,7 @@ class Probe {
     kHolding,
     kRelease,
     kFault,
+    kExit,
   };
 
   struct Counters {
@@ -152,6 +155,7 @@ class Probe {
     if (op == Op::kRelease) return margay::atomic_add(counters.released, 1);
 #if !MARGAY_ON_GPU
     if (op == Op::kFault) __builtin_trap();  // A sanitizer would take a bad store for its own finding.
+    if (op == Op::kExit) std::exit(0);
 #endif
     if (op == Op::kFault) return nowhere_[0] = operand;
 
