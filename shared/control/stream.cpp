@@ -1,8 +1,10 @@
 #include "control/stream.hpp"
 
+#include <fcntl.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -88,6 +90,17 @@ const char* connect_remedy(int cause) {
   if (cause == ETIMEDOUT || cause == EHOSTUNREACH || cause == ENETUNREACH)
     return "check `endpoint`, this machine's route to it, and any firewall between them";
   return "is margay-host running there?";
+}
+
+/// Hosts that start together take turns, or one would remove the socket that another has just made. Any user
+/// can lock a folder, so the wait is bounded. A folder that cannot be used is for `bind` to report.
+FileDescriptor lock_folder_of(const std::filesystem::path& socket) {
+  FileDescriptor folder{open(socket.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  const Time deadline = Clock::now() + std::chrono::seconds{5};
+  while (flock(folder.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && Clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds{1});
+  }
+  return folder;
 }
 
 }  // namespace
@@ -209,6 +222,7 @@ Listener::Listener(const config::Host& host) {
   const Endpoint endpoint{host};
   socket_ = endpoint.make_socket();
   const bool local = host.link == config::LinkKind::kShm;
+  const FileDescriptor turn = local ? lock_folder_of(host.socket_path) : FileDescriptor{};
   if (local) {
     // Linux gives the file the mode of the socket, so it is never open to others.
     checked(fchmod(socket_.get(), S_IRUSR | S_IWUSR), "restrict the control socket");

@@ -1,5 +1,6 @@
 test('faults_unit',
-  executable('faults-test', 'cm_events_test.cpp', 'host_workers_test.cpp', 'log_limit_test.cpp',
+  executable('faults-test', 'cm_events_test.cpp', 'host_workers_test.cpp', 'listener_test.cpp',
+    'log_limit_test.cpp',
     dependencies: [gtest, nf_core, host_core],
     override_options: ['optimization=0'],
   ),
