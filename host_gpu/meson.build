@@ -8,6 +8,7 @@ host_core = declare_dependency(
     'backend/crash_watch.cpp',
     nvcc.found() ? 'backend/cuda_backend.cpp' : 'backend/cuda_absent.cpp',
     'backend/residency.cpp',
+    'backend/thread_plan.cpp',
     'control/dpu_connection.cpp',
     'control/server.cpp',
     'link/registration.cpp',

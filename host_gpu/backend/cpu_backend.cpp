@@ -8,6 +8,7 @@
 
 #include "backend/backend.hpp"
 #include "backend/crash_watch.hpp"
+#include "backend/thread_plan.hpp"
 #include "base/idler.hpp"
 
 namespace margay::host {
@@ -27,7 +28,8 @@ unsigned usable_cpus() {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(unsigned most_threads, config::Idle idle) : most_threads_{most_threads}, idle_{idle} {}
+  CpuBackend(std::optional<unsigned> most_threads, config::Idle idle)
+      : most_threads_{most_threads}, idle_{idle} {}
 
   [[nodiscard]] bool on_gpu() const override { return false; }
   [[nodiscard]] std::uint64_t on_chip_limit() const override { return kOnChipBytes; }
@@ -42,7 +44,9 @@ class CpuBackend final : public Backend {
   Region make_rdma_region(std::size_t bytes) override { return make_host_region(bytes); }
 
   void start(std::span<const Crew> crews) override {
+    std::vector<std::size_t> counts;
     for (const Crew& crew : crews) {
+      counts.push_back(crew.sites.size());
       for (const detail::Site& site : crew.sites) {
         Worker& worker = workers_.emplace_back();
         worker.service = crew.service;
@@ -53,9 +57,9 @@ class CpuBackend final : public Backend {
       }
     }
     running_ = workers_.size();
-    const std::size_t threads = std::min<std::size_t>(most_threads_, workers_.size());
-    for (std::size_t thread = 0; thread < threads; ++thread) {
-      threads_.emplace_back([this, thread, threads] { run(thread, threads); });
+    for (const Beat& beat :
+         plan_threads(counts, most_threads_.value_or(default_threads(usable_cpus(), counts.size(), idle_)))) {
+      threads_.emplace_back([this, beat] { run(beat); });
     }
   }
 
@@ -84,16 +88,15 @@ class CpuBackend final : public Backend {
     detail::Desk desk{};
   };
 
-  /// A thread mostly visits its own workers, whose memory is in its cache. Now and then it visits all, so
+  /// A thread mostly visits its own workers, whose memory is in its cache. Now and then it visits more, so
   /// that a long request does not stall the workers that share its thread.
-  void run(std::size_t thread, std::size_t threads) {
+  void run(const Beat& beat) {
     constexpr unsigned kRoundsPerFullRound = 8;
     Idler idler{idle_};
     CrashWatch watch{crash_};
     for (unsigned round = 0; running_.load(std::memory_order_relaxed) > 0; ++round) {
-      const bool all = threads < workers_.size() && round % kRoundsPerFullRound == 0;
       bool worked = false;
-      for (std::size_t i = all ? 0 : thread; i < workers_.size(); i += all ? 1 : threads) {
+      for (const std::size_t i : round % kRoundsPerFullRound == 0 ? beat.reach : beat.own) {
         watch.now_running(workers_[i].service);
         worked |= visit(workers_[i]);
       }
@@ -119,7 +122,7 @@ class CpuBackend final : public Backend {
     return turn != detail::Turn::kIdle;
   }
 
-  unsigned most_threads_;
+  std::optional<unsigned> most_threads_;
   config::Idle idle_;
   std::vector<Mapping> mappings_;
   std::deque<Worker> workers_;
@@ -132,7 +135,7 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> make_cpu_backend(const config::Host& host, config::Idle idle) {
-  return std::make_unique<CpuBackend>(host.threads.value_or(std::max(usable_cpus(), 2U)), idle);
+  return std::make_unique<CpuBackend>(host.threads, idle);
 }
 
 }  // namespace margay::host

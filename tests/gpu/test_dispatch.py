@@ -58,6 +58,20 @@ def test_short_requests_are_answered_while_a_long_one_runs(dpu):
     check_short_requests_pass_a_long_one(dpu)
 
 
+def test_a_service_with_every_worker_busy_holds_up_no_other_on_the_cpu():
+    services = {"gate": gate(), "light": service("echo")}
+    with loopback.host("cpu", services, threads=3) as host, loopback.connect(host) as dpu:
+        held = dpu.bare_client("gate")
+        for number in range(WORKERS):
+            held.send(Message(number, Op.HOLD()))
+        light = dpu.client("light")
+        for _ in range(200):
+            assert light.call(b"still here") == b"still here"
+        assert not held.has_unread()
+        host.process.kill()
+        assert len({held.receive_message().id for _ in range(WORKERS)}) == WORKERS
+
+
 @pytest.mark.parametrize("threads", [2, WORKERS])
 def test_a_long_request_stalls_no_other_worker_of_its_thread(threads):
     with loopback.host("cpu", {"gate": gate()}, threads=threads) as host, loopback.connect(host) as dpu:

@@ -3,7 +3,7 @@ accumulate_plug_in = shared_module('accumulate', '../../kernels/examples/accumul
 unit_needs = [gtest, dependency('gmock', include_type: 'system')]
 unit_tests = {
   'shared': [[shared], ['config_errors', 'config_scalars', 'config', 'control', 'idler']],
-  'host': [[host_core], ['residency', 'safetensors']],
+  'host': [[host_core], ['residency', 'safetensors', 'thread_plan']],
   'loop': [[simulation], ['group', 'many_lanes', 'rdma_choices', 'ring_protocol']],
 }
 if dpdk.found()
