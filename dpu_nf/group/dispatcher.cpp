@@ -82,14 +82,10 @@ unsigned Dispatcher::stage(Time now) {
 
 bool Dispatcher::stage_batch(Worker& worker, Time now) {
   RequestList& queue = by_flow() ? worker.waiting : queue_;
-  unsigned most = worker.channel->max_batch(worker.index);
-  if (guard_.up()) [[unlikely]] {
-    shed(queue, now);
-    most = std::min(most, worker.allowance);
-    // Behind another batch, only a whole one: a GPU takes as long over a part.
-    worker.full = worker.held + most > worker.allowance;
-  }
-  if (queue.empty() || worker.full) return false;
+  if (guard_.up()) shed(queue, now);
+  if (queue.empty()) return false;
+  const unsigned most =
+      guard_.batch_limit(worker.channel->max_batch(worker.index), worker.held, worker.allowance);
 
   ring::BatchBudget budget = worker.channel->budget(worker.index, most);
   Request* last = nullptr;
@@ -143,8 +139,7 @@ void Dispatcher::finish_batch(Worker& worker, const std::byte* replies, Time now
   }
   const Duration at_host = now - batch.posted_at;
   load_.at_host_us.observe(microseconds(at_host), batch.size);
-  if (guard_.up()) [[unlikely]]
-    worker.allowance = guard_.allowance(batch.in_line, at_host);
+  worker.allowance = guard_.allowance(batch.in_line, at_host);
   worker.pop_batch();
   // Idle workers take turns. Among busy ones, one that has just made progress is the better bet.
   rerank(worker, worker.load > 0);
@@ -164,9 +159,11 @@ void Dispatcher::finish_batch(Worker& worker, const std::byte* replies, Time now
 
 void Dispatcher::keep_house(Time now) {
   queued_ -= expire(queue_, now);
+  if (guard_.up()) shed(queue_, now);
   load_.workers_busy = 0;
   for (Worker& worker : workers_) {
     queued_ -= expire(worker.waiting, now);
+    if (guard_.up()) shed(worker.waiting, now);
     if (worker.load > 0) ++load_.workers_busy;
     for (unsigned age = 0; age < worker.load; ++age) {
       if (expire(worker.batch(age).requests, now) > 0) suspend(worker);
@@ -226,6 +223,7 @@ void Dispatcher::lose(Worker& worker, bool may_retry) {
   while (worker.load > 0) worker.pop_batch();
   worker.channel = nullptr;
   worker.suspended = false;
+  worker.allowance = OverloadGuard::kNoLimit;
   rerank(worker, false);
 }
 

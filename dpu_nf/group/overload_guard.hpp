@@ -31,8 +31,20 @@ class OverloadGuard {
 
   [[nodiscard]] Duration longest_wait() const { return timeout_ / 8; }
 
-  /// The requests that a worker should hold at most, if it took `time` to get through `requests`.
+  /// The most requests, up to `max_batch`, for the next batch of a worker that holds `held`.
+  [[nodiscard]] unsigned batch_limit(unsigned max_batch, unsigned held, unsigned allowance) const {
+    if (up_) {
+      // Behind another batch, only a whole one: a GPU takes as long over a part.
+      const unsigned whole = std::min(max_batch, allowance);
+      return held + whole <= allowance ? whole : 0;
+    }
+    // Even in a burst, what a worker cannot reach within the timeout would only hold up later requests.
+    return held == 0 ? max_batch : std::min(max_batch, std::max(2 * allowance, held) - held);
+  }
+
+  /// What a worker gets through in half the timeout, if it took `time` to get through `requests`.
   [[nodiscard]] unsigned allowance(unsigned requests, Duration time) const {
+    if (time * (2 * kNoLimit) <= timeout_) return kNoLimit;  // Spares the divisions.
     const Duration each = std::max(time / requests, Duration{1});
     return static_cast<unsigned>(std::clamp<Duration::rep>(timeout_ / 2 / each, 1, kNoLimit));
   }

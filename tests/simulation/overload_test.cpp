@@ -88,6 +88,11 @@ INSTANTIATE_TEST_SUITE_P(
                       Case{"uneven_costs", "batch: 2, timeout: 100ms", 0ms, 4ms, 500, true}),
     [](const auto& each) { return each.param.name; });
 
+TEST(Onset, CostsLittleEvenIfAFullBatchWouldOutlastTheTimeout) {
+  const Case service{"", "batch: 256, timeout: 200ms", 0ms, 2ms, 1000};
+  EXPECT_GT(offer(service, 10 * service.capacity, 3s).heavy.replies, 2500U);
+}
+
 TEST(Burst, MayUseTheWholeTimeout) {
   Rig rig{{"name: s, kernel: echo, batch: 1, timeout: 100ms"}, {"service: s, host: a"}};
   rig.connect();

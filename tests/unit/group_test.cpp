@@ -241,7 +241,7 @@ TEST_F(HostLoss, ADrainingHostTakesWhatTheLastOtherOneLeaves) {
   EXPECT_THAT(rig.take_answers(), ElementsAre(Answer{0, kOk, "held"}, Answer{1, kOk, "at b"}));
 }
 
-TEST(Timeout, RequestsThatRunElsewhereStillTimeOutInTheOrderOfArrival) {
+TEST(Timeout, ARequestThatRunsElsewhereStillTimesOutOnTime) {
   for (const std::string dispatch : {"least_loaded", "flow"}) {
     Rig rig{{"name: s, kernel: echo, idempotent: true, batch: 1, timeout: 100ms, dispatch: " + dispatch},
             {"service: s, host: a, count: 3", "service: s, host: b"}};
@@ -254,10 +254,28 @@ TEST(Timeout, RequestsThatRunElsewhereStillTimeOutInTheOrderOfArrival) {
     }
     rig.order(0, Order::kAbandon);
     rig.pass(first + 100 * kTick - rig.now());
-    for (std::uint64_t id = 0; id < 40; ++id) {
-      rig.pass(kTick);
-      ASSERT_THAT(rig.take_answers(), ElementsAre(Answer{id, kTimedOut, ""})) << dispatch;
+    rig.pass(kTick);
+    EXPECT_THAT(rig.take_answers(), ElementsAre(Answer{0, kTimedOut, ""})) << dispatch;
+  }
+}
+
+TEST(RequestList, MergesByArrivalWithTheNewcomersFirstAmongEquals) {
+  std::mt19937 random{1};
+  for (unsigned trial = 0; trial < 300; ++trial) {
+    std::vector<nf::Request> requests(1 + random() % 12);
+    std::array<nf::RequestList, 2> lists;
+    std::set<std::tuple<Time, std::size_t, nf::Request*>> expected;
+    Time arrival;
+    for (nf::Request& request : requests) {
+      request.arrival = arrival += random() % 2 * kTick;
+      const std::size_t list = &request == &requests.front() ? trial % 2 : random() % 2;
+      lists[list].push_back(request);
+      expected.emplace(arrival, list, &request);
     }
+    lists[1].merge(lists[0]);
+    ASSERT_EQ(lists[1].back(), std::get<2>(*expected.rbegin()));
+    for (const auto& each : expected) ASSERT_EQ(&lists[1].pop_front(), std::get<2>(each));
+    ASSERT_TRUE(lists[1].empty());
   }
 }
 
