@@ -12,20 +12,6 @@ _BLOCK = re.compile(
     re.MULTILINE,
 )
 
-# Excuses for blocks with no marker, by page and by how the block begins.
-EXCUSES = {
-    ("README.md", "tools/demo"): "it installs packages, and runs these tests",
-    ("hardware.md", "tools/accept"): "tests/system/test_accept.py runs it",
-    ("kernels.md", "meson compile"): "it installs into the system",
-    ("kernels.md", "nvcc "): "tests/gpu/test_tutorial.py runs it",
-    ("kernels.md", "g++ "): "tests/gpu/test_tutorial.py runs it",
-    ("kernels.md", "meson setup plugins"): "tests/gpu/test_tutorial.py runs it",
-    ("kernels.md", "$ python3"): "tests/gpu/test_tutorial.py runs it",
-    ("kernels.md", "margay-host --config"): "it needs the tutorial's plug-in, and /dev/net/tun",
-    ("port.md", "echo /ethdev"): "it needs DPDK's tools, which are a package of their own",
-    ("port.md", "ip address add"): "it needs a BlueField",
-}
-
 
 @dataclass(frozen=True)
 class Block:
@@ -49,11 +35,8 @@ def _blocks_of(page):
     content = page.read_text()
     for found in _BLOCK.finditer(content):
         text = textwrap.dedent(found["text"])
-        listed = (
-            why for (name, start), why in EXCUSES.items() if name == page.name and text.startswith(start)
-        )
         line = content.count("\n", 0, found.start("text"))
-        yield Block(page, line, found["language"], text, found["excuse"] or next(listed, None))
+        yield Block(page, line, found["language"], text, found["excuse"])
 
 
 def blocks(*languages):
