@@ -66,6 +66,7 @@ lenet_model = custom_target('lenet_model',
 built_in_kernels = static_library('kernels',
   kernel_sources, lenet_model, 'lenet/lenet_cpu.cpp', 'matrix_mul/matrix_mul_cpu.cpp',
   cpp_args: '-DMARGAY_BUILT_IN',
+  override_options: ['unity=off'],  # Highway includes a source once for each instruction set.
   dependencies: [kernel_header, cuda_runtime, dependency('libhwy', include_type: 'system')],
 )
 

@@ -25,6 +25,9 @@ test_packages=(
 )
 lint_packages=(clang-format-16 clang-tidy-16 shellcheck mypy python3-numpy python3-venv ca-certificates jq)
 
+# Compiling a target's sources together takes a third of the time, since they share their heavy headers.
+in_one_piece=(-Dunity=on -Dunity_size=100)
+
 heading() { printf '\n== %s\n' "$*" >&2; }
 
 die() {

@@ -43,7 +43,7 @@ std::string escaped(std::string_view text) {
 }
 
 /// Joins the first few items. Not `fmt::join`, which draws a false -Wstringop-overflow from GCC 12 at -O3.
-std::string listed(const auto& items, auto describe) {
+std::string first_few(const auto& items, auto describe) {
   std::string text;
   std::size_t shown = 0;
   for (const auto& item : items) {
@@ -55,7 +55,7 @@ std::string listed(const auto& items, auto describe) {
 }
 
 std::string shape_text(Shape shape) {
-  return fmt::format("[{}]", listed(shape, [](std::uint64_t extent) { return std::to_string(extent); }));
+  return fmt::format("[{}]", first_few(shape, [](std::uint64_t extent) { return std::to_string(extent); }));
 }
 
 std::string tensor_text(std::string_view name, Shape shape) {
@@ -284,7 +284,7 @@ void TensorFile::check_layout() const {
 const TensorFile::Tensor& TensorFile::find(std::string_view name, Shape shape) const {
   const auto found = tensors_.find(name);
   if (found == tensors_.end()) {
-    const std::string present = listed(tensors_, [](const auto& entry) {
+    const std::string present = first_few(tensors_, [](const auto& entry) {
       return fmt::format("{} {}", escaped(entry.first), shape_text(entry.second.shape));
     });
     throw UsageError{"{}: {} is missing; the file has {}", label_, tensor_text(name, shape),

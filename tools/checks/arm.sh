@@ -32,7 +32,8 @@ configure_for_arm() {
 
 build_for_arm() {
   # No optimisation, which compiles fastest. The tests of the group's loop need the host side too.
-  configure_for_arm build-arm aarch64-linux-gnu-g++ -Dbuildtype=plain -Dhost=enabled -Dtests=enabled &&
+  configure_for_arm build-arm aarch64-linux-gnu-g++ -Dbuildtype=plain -Dhost=enabled -Dtests=enabled \
+    "${in_one_piece[@]}" &&
     ninja -C build-arm --quiet dpu_nf/margay-nf tests/unit/{libaccumulate.so,loop-test,net-test,shared-test}
 }
 

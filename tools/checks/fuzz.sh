@@ -1,11 +1,11 @@
-# shellcheck shell=bash disable=SC2034  # The package list is for the commands.
+# shellcheck shell=bash disable=SC2034,SC2154  # Some variables are shared with setup.sh and the commands.
 # Builds the libFuzzer targets and runs them. Source it after steps.sh.
 
 fuzz_packages=(clang-16 libclang-rt-16-dev)
 
 build_fuzzers() {
   CXX='ccache clang++-16' configure build-fuzz -Dbuildtype=plain -Db_sanitize=address,undefined -Db_lundef=false \
-    -Dcuda=disabled -Ddpu=enabled -Dhost=enabled -Dtests=enabled \
+    -Dcuda=disabled -Ddpu=enabled -Dhost=enabled -Dtests=enabled "${in_one_piece[@]}" \
     -Dcpp_args='-g1 -fsanitize=fuzzer-no-link -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS' &&
     ninja -C build-fuzz --quiet fuzzers
 }
