@@ -37,22 +37,21 @@ void print_text(const std::vector<Role>& roles) {
 }
 
 void print_json(const std::vector<Role>& roles) {
-  using Json = nlohmann::json;
-  Json checks = Json::array();
+  nlohmann::json checks = nlohmann::json::array();
   Status worst = Status::kPass;
   for (const Role& role : roles) {
     for (const auto& [check, verdict, host] : role.findings) {
       worst = std::max(worst, verdict.status);
       checks.push_back({{"role", role.host ? "host" : "dpu"},
-                        {"host", host ? Json(*host) : Json()},
+                        {"host", host ? nlohmann::json(*host) : nlohmann::json()},
                         {"check", check},
                         {"status", name_of(verdict.status)},
                         {"found", verdict.found},
-                        {"remedy", verdict.remedy.empty() ? Json() : Json(verdict.remedy)}});
+                        {"remedy", verdict.remedy.empty() ? nlohmann::json() : nlohmann::json(verdict.remedy)}});
     }
   }
-  const Json document{{"status", name_of(worst)}, {"checks", checks}};
-  fmt::print("{}\n", document.dump(2, ' ', false, Json::error_handler_t::replace));
+  const nlohmann::json document{{"status", name_of(worst)}, {"checks", checks}};
+  fmt::print("{}\n", document.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
 }  // namespace margay::doctor
