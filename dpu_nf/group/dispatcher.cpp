@@ -32,7 +32,7 @@ Worker& Dispatcher::add_worker(std::uint32_t index_on_link) {
 
 std::span<const Datagram> Dispatcher::admit(std::span<const Datagram> datagrams, Time now) {
   auto next = datagrams.begin();
-  for (; next != datagrams.end() && next->service_port == service_.udp_port; ++next) {
+  for (const auto port = service_.udp_port; next != datagrams.end() && next->service_port == port; ++next) {
     if (Request* request = desk_.admit(*next, now)) enqueue(*request);
   }
   return {next, datagrams.end()};
@@ -127,8 +127,8 @@ void Dispatcher::note_waits(const RequestList& batch, unsigned size, Time now) {
 void Dispatcher::finish_batch(Worker& worker, const std::byte* replies, Time now) {
   Worker::Batch& batch = worker.batch(0);
   expire(batch.requests, now);
-  while (!batch.requests.empty()) {
-    Request& request = batch.requests.pop_front();
+  for (RequestList left = std::exchange(batch.requests, {}); !left.empty();) {
+    Request& request = left.pop_front();
     const ring::Result result = ring::read_result(replies, request.ticket);
     if (ring::sound(result, request.ticket)) {
       finish(request, result, replies);

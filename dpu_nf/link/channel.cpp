@@ -21,8 +21,7 @@ std::uint32_t free_bytes(const ring::Ring& ring, std::uint32_t next, std::uint32
 template <bool kForWriting>
 void prefetch_batch(const std::byte* batch, std::uint32_t bytes) {
   constexpr std::uint32_t kLine = 64;
-  constexpr std::uint32_t kUntilHardwareTakesOver = 4096;
-  for (std::uint32_t at = 0; at < bytes && at < kUntilHardwareTakesOver; at += kLine) {
+  for (std::uint32_t at = 0; at < bytes && at < ring::kPrefetchBytes; at += kLine) {
     __builtin_prefetch(batch + at, kForWriting ? 1 : 0);
   }
 }

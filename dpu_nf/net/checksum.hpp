@@ -45,8 +45,8 @@ class Sum {
   }
   [[nodiscard]] std::uint16_t checksum() const { return static_cast<std::uint16_t>(~folded()); }
 
-  /// What the vector loops take in a step.
-  static constexpr std::size_t kBlock = 64;
+  /// The bytes in a vector.
+  static constexpr std::size_t kBlock = 32;
 
  private:
   /// For whole blocks, of 128 KiB at most.
@@ -66,7 +66,7 @@ class Sum {
       for (std::size_t at = 0; at < bytes; ++at) add(word_at(at, std::uint8_t{}) << 8 * at);
       return *this;
     }
-    std::size_t at = bytes / kBlock * kBlock;
+    std::size_t at = bytes < 2 * kBlock ? 0 : bytes / kBlock * kBlock;
     if (at > 0) add(kCopy ? copy_blocks(from, at, to) : sum_blocks(from, at));
     for (; at + 8 <= bytes; at += 8) add(word_at(at, std::uint64_t{}));
     // The last word overlaps the one before, whose bytes the shift drops.

@@ -24,6 +24,12 @@ std::span<std::byte> frame_of(rte_mbuf& packet) {
   return {data_of(packet), packet.nb_segs == 1 ? packet.data_len : std::size_t{0}};
 }
 
+/// The mbuf, and where the frame usually starts: reading the mbuf to be sure would be waiting for it.
+void prefetch_packet(const rte_mbuf* packet) {
+  rte_prefetch0(packet);
+  rte_prefetch0(reinterpret_cast<const std::byte*>(packet + 1) + RTE_PKTMBUF_HEADROOM);
+}
+
 Vouched vouched_for(const rte_mbuf& packet) {
   return {.ip = (packet.ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_GOOD,
           .udp = (packet.ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_GOOD};
@@ -103,7 +109,9 @@ std::size_t DpdkQueue::transmit(std::span<const Reply> replies) {
   std::size_t sent = 0;
   while (taken < replies.size() && sent == taken) {
     std::size_t count = 0;
-    for (const Reply& reply : replies.subspan(taken, std::min<std::size_t>(kBurst, replies.size() - taken))) {
+    const auto burst = replies.subspan(taken, std::min<std::size_t>(kBurst, replies.size() - taken));
+    for (const Reply& reply : burst) prefetch_packet(static_cast<const rte_mbuf*>(reply.origin));
+    for (const Reply& reply : burst) {
       if (reply.header_bytes + reply.body.size() > frame_payload) [[unlikely]]
         break;
       packets[count++] = frame_reply(reply);

@@ -1,3 +1,6 @@
+# DPDK's -march=corei7 would also tune for that CPU, and split each wide load and store in two.
+tuning = host_machine.cpu_family() == 'x86_64' ? ['-mtune=generic'] : []
+
 nf_net = declare_dependency(
   dependencies: nf_core,
   link_with: static_library('nf_net',
@@ -17,7 +20,7 @@ nf_net = declare_dependency(
     'numa.cpp',
     'reassembler.cpp',
     # DPDK 22.11 calls rte_ipv4_fragment_copy_nonseg_packet experimental. It is stable in 24.11.
-    cpp_args: ['-fno-strict-aliasing', '-DALLOW_EXPERIMENTAL_API'],
+    cpp_args: ['-fno-strict-aliasing', '-DALLOW_EXPERIMENTAL_API', tuning],
     dependencies: [nf_core, dpdk],
   ),
 )

@@ -9,6 +9,9 @@
 
 namespace margay::ring {
 
+/// How far ahead of a copy its ring is prefetched: enough to cover a miss in another core's cache.
+inline constexpr std::uint32_t kPrefetchBytes = 4096;
+
 /// Counts how many requests fit a batch. The table precedes the bodies, so writing needs that count first.
 class BatchBudget {
  public:
@@ -76,12 +79,23 @@ class BatchWriter {
     descriptor.room_at = static_cast<std::uint16_t>(room_at_ / kAlignment);
     descriptor.room_bytes = static_cast<std::uint16_t>(room_bytes);
     descriptor.flow = flow;
-    if (!body.empty()) std::memcpy(batch_ + body_at_, body.data(), body.size());
+    copy(body, batch_ + body_at_);
     body_at_ += aligned(body_bytes);
     room_at_ += aligned(room_bytes);
   }
 
  private:
+  /// For the bodies of the smallest frames, a call would cost more than the copy.
+  static void copy(std::span<const std::byte> body, std::byte* to) {
+    if (body.size() >= kAlignment && body.size() <= 2 * kAlignment) {
+      std::memcpy(to, body.data(), kAlignment);
+      std::memcpy(to + body.size() - kAlignment, body.last<kAlignment>().data(), kAlignment);
+    } else if (!body.empty()) {
+      for (std::size_t at = 0; at < body.size(); at += 64) __builtin_prefetch(to + at + kPrefetchBytes, 1);
+      std::memcpy(to, body.data(), body.size());
+    }
+  }
+
   std::byte* batch_;
   Shape shape_;
   std::uint32_t body_at_;
