@@ -64,7 +64,8 @@ def rate(plan: Plan, mode: str, requests: Path) -> float:
     """Returns the packets that it sent a second."""
     with _forwarding(plan, mode, replay.endless(requests)) as testpmd:
         plan.let_run(testpmd)
-        testpmd.wait_for("Tx-pps:", plan.seconds + 1, timeout_s=1 + plan.stall_s)
+        # Its reports come each second, or every other if its sleep falls just short of the period.
+        testpmd.wait_for("Tx-pps:", 2 + plan.seconds // 2, timeout_s=2 + plan.stall_s)
         # The first report has no earlier one to give a rate against.
         rates = [int(rate) for rate in re.findall(r"Tx-pps:\s*(\d+)", testpmd.log)][1:]
     if not all(rates):
