@@ -85,6 +85,7 @@ class FrontDesk {
     drop(request, Drop::kReplyTooLong);
     return;
   }
+  ++ledger_.replies;
   post_reply(request.origin, request.datagram, framing::Status::kOk, body);
   retire(request);
 }

@@ -76,10 +76,10 @@ unsigned GroupCore::exchange_with_hosts(Time now) {
 }
 
 void GroupCore::settle_outbox(std::size_t sent) {
-  for (std::size_t i = 0; i < outbox_.replies.size(); ++i) {
-    if (ServiceLedger* account = outbox_.replies[i].account) {
-      ++(i < sent ? account->replies : account->dropped[Drop::kTxFull]);
-    }
+  for (const Reply& unsent : std::span{outbox_.replies}.subspan(sent)) {
+    if (unsent.account == nullptr) continue;
+    --unsent.account->replies;
+    ++unsent.account->dropped[Drop::kTxFull];
   }
   outbox_.replies.clear();
   outbox_.releases.clear();

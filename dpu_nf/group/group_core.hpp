@@ -46,7 +46,7 @@ class GroupCore {
   void admit(std::span<const Datagram> datagrams, Time now);
   unsigned stage_batches(Time now);
   unsigned exchange_with_hosts(Time now);
-  /// Counts the outbox's replies, of which the first `sent` left, and empties it.
+  /// Recounts as dropped the outbox's replies after the first `sent`, and empties it.
   void settle_outbox(std::size_t sent);
 
   Ledger ledger_;
