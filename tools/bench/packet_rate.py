@@ -4,7 +4,11 @@ net_pcap replays 256 flows with real UDP checksums from memory, without end. mar
 replies over its serving time; what it sheds does not count. testpmd forwards the same frames on the lcore's
 CPU and visits no worker. In `csum` mode it computes each frame's IP and UDP checksums once, where margay
 checks the request's and computes the reply's. In `5tswap` mode it swaps the addresses and ports, and reads no
-body. With `batch: 1`, margay hands its worker one request at a time, as Lynx does.
+body.
+
+With `batch: 1`, margay posts one request at a time, as Lynx does. A worker holds only four batches, so with
+one worker the lcore spends its time shedding the rest of each burst. With 64 on the same thread, as many
+requests are in flight as in full batches, and that ratio is the gain from batching itself.
 """
 
 from collections.abc import Callable
@@ -16,8 +20,12 @@ from .figures import Figure, ratios
 from .plan import Plan
 from .serving import Setup
 
-CSUM, SWAP, UNBATCHED = "testpmd csum", "testpmd 5tswap", "batch: 1"
-LEAST_RATIOS = {(64, CSUM): 0.8, (798, CSUM): 1.3, (64, UNBATCHED): 4}
+CSUM, SWAP = "testpmd csum", "testpmd 5tswap"
+UNBATCHED = {
+    "batch: 1, 64 workers": Setup(workers=64, service_keys={"batch": 1}),
+    "batch: 1": Setup(service_keys={"batch": 1}),
+}
+LEAST_RATIOS = {(64, CSUM): 0.8, (798, CSUM): 1.3} | {(64, name): 4 for name in UNBATCHED}
 
 
 def _margay_rate(plan: Plan, setup: Setup, requests: Path) -> float:
@@ -34,11 +42,10 @@ def _contenders(plan: Plan, frame_bytes: int) -> dict[str, Callable[[], float]]:
         CSUM: partial(testpmd.rate, plan, "csum", requests),
         "margay": partial(_margay_rate, plan, Setup(), requests),
     }
-    if (frame_bytes, UNBATCHED) in LEAST_RATIOS:
-        single = Setup(service_keys={"batch": 1})
-        contenders[UNBATCHED] = partial(
-            _margay_rate, plan, single, traffic.checked_requests(plan, single, frame_bytes)
-        )
+    for name, setup in UNBATCHED.items():
+        if (frame_bytes, name) in LEAST_RATIOS:
+            checked = traffic.checked_requests(plan, setup, frame_bytes)
+            contenders[name] = partial(_margay_rate, plan, setup, checked)
     return contenders
 
 
@@ -52,7 +59,7 @@ def measure(plan: Plan) -> list[Figure]:
         for name, theirs in rates.items():
             least, unit = (
                 LEAST_RATIOS.get((size, name)),
-                "gain from batching" if name == UNBATCHED else "ratio",
+                "gain from batching" if name in UNBATCHED else "ratio",
             )
             comparisons.append(
                 Figure(f"margay / {name}, {size} bytes", ratios(ours, theirs), least, unit=unit)
