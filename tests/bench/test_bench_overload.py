@@ -15,3 +15,9 @@ def test_the_excess_is_told_busy_and_the_light_service_loses_nothing(plan):
     assert run.ledger.total("dropped_total", service="light") == 0
     assert run.light["ok"] > 0
     assert run.log_lines <= len(reasons) * (time.monotonic() - began + 1)
+
+
+def test_a_light_request_that_never_reached_the_ledger_counts_as_lost():
+    light = {"sent": 200, "ok": 197, "lost": 3}
+    run = overload.Run(heavy={}, light=light, ledger=None, grown_mib=0, log_lines=0)
+    assert run.light_lost == 3

@@ -55,6 +55,11 @@ class Run:
     def goodput(self) -> float:
         return float(self.heavy["reply_rate"])
 
+    @property
+    def light_lost(self) -> int:
+        """By its client's count: the ledger never sees what the port drops."""
+        return int(self.light["sent"] - self.light["ok"])
+
 
 @contextmanager
 def _load(path: Path, service: str, rate: float, seconds: float) -> Iterator[Process]:
@@ -123,12 +128,7 @@ def measure(plan: Plan) -> list[Figure]:
             "ten times / peak", ratios(goodputs["ten times"], goodputs["peak"]), at_least=0.9, unit="ratio"
         ),
         Figure("p99 of good replies", [run.heavy["latency_us"]["p99"] / 1000 for run in runs], unit="ms"),
-        Figure(
-            "light service",
-            [run.ledger.total("dropped_total", service="light") for run in runs],
-            at_most=0,
-            unit="requests dropped",
-        ),
+        Figure("light service", [run.light_lost for run in runs], at_most=0, unit="requests lost"),
         Figure(
             "both programs", [run.grown_mib for run in runs], at_most=1, unit="MiB grown in the second half"
         ),
