@@ -91,7 +91,9 @@ check_kit() (
   if grep -E '^[^#]*/(usr|lib)/' "$kit"/lib/pkgconfig/*.pc | grep -v ':URL:'; then
     die "these lines point out of the kit"
   fi
-  if ldd "$kit"/lib/*.so* "$kit"/bin/{ninja,pkg-config,sockperf} | grep -F '=>' | grep -vF "=> $kit/" |
+  # ldd fails on linker scripts, such as libncursesw.so, and its status must not hide what it found.
+  needs=$(ldd "$kit"/lib/*.so* "$kit"/bin/{ninja,pkg-config,sockperf} 2>/dev/null) || true
+  if grep -F '=>' <<<"$needs" | grep -vF "=> $kit/" |
     grep -vE '^\s*lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so'; then
     die "the kit lacks these libraries: add their packages to kit_packages"
   fi
