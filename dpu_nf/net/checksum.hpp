@@ -33,7 +33,7 @@ class Sum {
   }
 
   Sum& add(std::span<const std::byte> data) { return take<false>(data, nullptr); }
-  /// Copies the data too. Each byte is read once, since it may be another core's.
+  /// Copies the data too, in the same pass.
   Sum& add_and_copy(std::span<const std::byte> data, std::byte* to) { return take<true>(data, to); }
 
   /// Whether data that includes its checksum, and is not all zero, is intact.
