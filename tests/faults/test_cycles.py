@@ -24,6 +24,12 @@ SLACK_KIB = 256
 ECHO = config.service("echo", 7000, "margay", timeout="10m", batch=1)
 
 
+@pytest.fixture(autouse=True)
+def _plain_allocator(monkeypatch):
+    """glibc's arenas and spare stacks grow with how threads overlap, which would pass for a leak."""
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.arena_max=1:glibc.pthread.stack_cache_size=0")
+
+
 @pytest.fixture
 def together(fleet):
     """How many peers take their turn at once. The guest cannot run as many."""
