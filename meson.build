@@ -14,8 +14,10 @@ cli11 = dependency('CLI11', include_type: 'system')
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system', required: get_option('dpu'))
 build_host = get_option('host').allowed()
 
-# For code off the request path, which -O3 only makes slow to build.
-cold = get_option('optimization') in ['2', '3'] ? ['optimization=1'] : []
+# For code off the request path, which -O3 only makes slow to build. So does reading the same heavy headers
+# for each source.
+together = get_option('unity') == 'on' ? [] : ['unity=on', 'unity_size=10']
+cold = together + (get_option('optimization') in ['2', '3'] ? ['optimization=1'] : [])
 
 shared_data = get_option('datadir') / 'margay'
 

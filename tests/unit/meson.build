@@ -22,7 +22,7 @@ foreach name, parts : unit_tests
     ],
     dependencies: unit_needs + parts[0],
     # GoogleTest's templates take far longer to optimise than these tests take to run.
-    override_options: ['optimization=0'],
+    override_options: together + ['optimization=0'],
   )
   test(name, program,
     args: '--gtest_output=xml:' + test_results / f'unit_@name@.xml',
