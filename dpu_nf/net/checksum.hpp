@@ -62,15 +62,13 @@ class Sum {
       if constexpr (kCopy) store(to + at, word);
       return word;
     };
-    std::size_t at = 0;
-    if (bytes >= 2 * kBlock) {
-      at = bytes / kBlock * kBlock;
-      add(kCopy ? copy_blocks(from, at, to) : sum_blocks(from, at));
-    } else if (bytes < 8) [[unlikely]] {
-      for (; at < bytes; ++at) add(word_at(at, std::uint8_t{}) << 8 * at);
+    if (bytes < 8) [[unlikely]] {
+      for (std::size_t at = 0; at < bytes; ++at) add(word_at(at, std::uint8_t{}) << 8 * at);
+      return *this;
     }
-#pragma GCC unroll 7
-    for (unsigned word = 0; word < 7 && at + 8 <= bytes; ++word, at += 8) add(word_at(at, std::uint64_t{}));
+    std::size_t at = bytes < 2 * kBlock ? 0 : bytes / kBlock * kBlock;
+    if (at > 0) add(kCopy ? copy_blocks(from, at, to) : sum_blocks(from, at));
+    for (; at + 8 <= bytes; at += 8) add(word_at(at, std::uint64_t{}));
     // The last word overlaps the one before, whose bytes the shift drops.
     if (at < bytes) add(word_at(bytes - 8, std::uint64_t{}) >> 8 * (at + 8 - bytes));
     return *this;

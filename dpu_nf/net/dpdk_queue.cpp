@@ -40,7 +40,7 @@ bool tag_was_stripped(const rte_mbuf& packet) { return (packet.ol_flags & RTE_MB
 /// Strips the tag if the port has not. With no `vlan`, a tag that is still in the frame is the parser's to
 /// refuse.
 bool arrived_on(std::optional<std::uint16_t> vlan, rte_mbuf& packet) {
-  if (!vlan) [[likely]] return !tag_was_stripped(packet);
+  if (!vlan) return !tag_was_stripped(packet);
   if (!tag_was_stripped(packet) && packet.data_len >= kEthernetBytes + RTE_VLAN_HLEN) rte_vlan_strip(&packet);
   return tag_was_stripped(packet) && (packet.vlan_tci & kVlanIdBits) == *vlan;
 }
