@@ -42,12 +42,13 @@ void print_json(const std::vector<Role>& roles) {
   for (const Role& role : roles) {
     for (const auto& [check, verdict, host] : role.findings) {
       worst = std::max(worst, verdict.status);
-      checks.push_back({{"role", role.host ? "host" : "dpu"},
-                        {"host", host ? nlohmann::json(*host) : nlohmann::json()},
-                        {"check", check},
-                        {"status", name_of(verdict.status)},
-                        {"found", verdict.found},
-                        {"remedy", verdict.remedy.empty() ? nlohmann::json() : nlohmann::json(verdict.remedy)}});
+      checks.push_back(
+          {{"role", role.host ? "host" : "dpu"},
+           {"host", host ? nlohmann::json(*host) : nlohmann::json()},
+           {"check", check},
+           {"status", name_of(verdict.status)},
+           {"found", verdict.found},
+           {"remedy", verdict.remedy.empty() ? nlohmann::json() : nlohmann::json(verdict.remedy)}});
     }
   }
   const nlohmann::json document{{"status", name_of(worst)}, {"checks", checks}};
