@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from rig import programs
 from rig.errors import require_tool
 from rig.process import run
 
@@ -44,7 +45,7 @@ def test_every_installed_file_is_in_one_package(prefix):
 )
 def test_a_man_page_has_every_option(prefix, program, commands):
     page = (prefix / f"share/man/man1/{program}.1").read_text().replace("\\-", "-")
-    assert str(CHECKOUT) not in page
+    assert str(programs.built(programs.NF).parents[1]) not in page
     for command in commands:
         options = re.findall(r"--[a-z][-a-z]+", run(prefix / "bin" / program, *command.split(), "--help"))
         assert options

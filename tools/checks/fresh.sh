@@ -17,7 +17,14 @@ in_fresh() {
 # renew [PACKAGE...]: apt and these.
 renew() {
   rm -f "$fresh/.recipe"
-  provide_root "$fresh" bookworm "apt $*" --variant=apt
+  provide_root "$fresh" bookworm "apt $*" --variant=apt && add_security_source
+}
+
+# Every installed Debian has it, and the RDMA guest's kernel comes from there.
+add_security_source() {
+  # shellcheck disable=SC2016  # apt expands it.
+  apt-get indextargets --format 'deb $(REPO_URI) bookworm-security main' 'Label: Debian-Security' |
+    sort -u >>"$fresh/etc/apt/sources.list"
 }
 
 clone() { git clone --quiet "file://$PWD" "$fresh/margay"; }
