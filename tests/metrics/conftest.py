@@ -1,13 +1,3 @@
-"""Moves the whole pytest run into a private network namespace."""
+"""Runs in a private network namespace, as the system tests do."""
 
-from contextlib import suppress
-
-from rig import namespace
-from rig.errors import UnavailableError
-
-
-def pytest_configure(config):
-    # The new pytest must inherit the real output, not this one's capture files.
-    capture = config.pluginmanager.getplugin("capturemanager")
-    with capture.global_and_fixture_disabled(), suppress(UnavailableError):
-        namespace.enter()
+from system.conftest import pytest_configure  # noqa: F401
