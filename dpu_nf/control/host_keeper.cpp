@@ -55,6 +55,7 @@ void HostKeeper::run(const std::stop_token& stop) {
     std::string cause = "it drained";
     try {
       HostConnection connection{plan_, stop};
+      first_up_ = std::min(first_up(), Clock::now());
       up_ = true;
       tried_ = true;
       log.up(connection.describe_links(), Clock::now());

@@ -35,6 +35,8 @@ class HostKeeper {
       : plan_{plan}, thread_{[this](const std::stop_token& stop) { run(stop); }} {}
 
   [[nodiscard]] bool up() const { return up_; }
+  /// Time::max() until the host has been up.
+  [[nodiscard]] Time first_up() const { return first_up_; }
   /// True once the first attempt to connect has ended, either way.
   [[nodiscard]] bool tried() const { return tried_; }
 
@@ -43,6 +45,7 @@ class HostKeeper {
 
   const HostPlan& plan_;
   std::atomic<bool> up_ = false;
+  std::atomic<Time> first_up_ = Time::max();
   std::atomic<bool> tried_ = false;
   std::jthread thread_;
 };

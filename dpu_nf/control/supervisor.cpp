@@ -55,24 +55,18 @@ Duration Supervisor::run(const WaitForStop& wait_for_stop) {
     if (wait_for_stop(milliseconds{1})) return Duration::zero();
   }
   enter(Phase::kReceiving);
+  const Time receiving_since = Clock::now();
   spdlog::info("{} is ready with {} group(s)", config::address_text(config_.network.address.address),
                groups_.size());
   announce_ready();
 
-  std::optional<Time> serving_since;
-  const auto serving = [&] {
-    if (!serving_since && std::ranges::any_of(keepers.all, &HostKeeper::up)) serving_since = Clock::now();
-    return serving_since.has_value();
-  };
-  // It wakes often until the first host is up, to know when that was.
-  for (Time warned = Clock::now(); !wait_for_stop(serving() ? kWarningInterval : milliseconds{1});) {
-    if (Clock::now() - warned < kWarningInterval) continue;
-    warned = Clock::now();
-    warn_of_drops(sum(read().groups));
-  }
+  while (!wait_for_stop(kWarningInterval)) warn_of_drops(sum(read().groups));
 
   enter(Phase::kDraining);
-  const Duration served = serving() ? Clock::now() - *serving_since : Duration::zero();
+  const Time stopped = Clock::now();
+  Time first_up = stopped;
+  for (const HostKeeper& keeper : keepers.all) first_up = std::min(first_up, keeper.first_up());
+  const Duration served = stopped - std::max(first_up, receiving_since);
   spdlog::info("draining; a second signal ends the drain");
   while (!wait_for_stop(milliseconds{2}) && !std::ranges::all_of(groups_, &GroupCore::at_rest)) {
   }
