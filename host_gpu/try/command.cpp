@@ -52,11 +52,7 @@ config::Config config_for(const TryOptions& options, const std::vector<std::stri
                        ? (config.directory / options.kernel).lexically_normal().string()
                        : options.kernel;
   service.batch = 1;
-  service.timeout = config::parse_duration(options.timeout).value_or(Duration::zero());
-  if (service.timeout < std::chrono::milliseconds{1} || service.timeout > std::chrono::hours{1}) {
-    throw UsageError{"--timeout: {} is not a time such as 20ms or 2s, from 1ms to 1h",
-                     in_quotes(options.timeout)};
-  }
+  service.timeout = config::time_option("--timeout", options.timeout, "1ms", "1h");
   for (const std::string& request : requests) {
     service.max_request = std::max(service.max_request, static_cast<unsigned>(request.size()));
   }

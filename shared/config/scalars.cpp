@@ -10,6 +10,8 @@
 #include <cmath>
 #include <initializer_list>
 
+#include "base/errors.hpp"
+
 #include "base/text.hpp"
 
 namespace margay::config {
@@ -117,6 +119,14 @@ std::optional<MacAddress> parse_mac(std::string_view text) {
   // ether_aton_r ignores whatever follows the sixth pair.
   if (fmt::format("{:02x}", fmt::join(mac, ":")) != lower_case(pairs)) return std::nullopt;
   return mac;
+}
+
+std::chrono::nanoseconds time_option(std::string_view option, std::string_view text, std::string_view least,
+                                     std::string_view most) {
+  const auto time = parse_duration(text);
+  if (time && time >= parse_duration(least) && time <= parse_duration(most)) return *time;
+  throw UsageError{"{}: {} is not a time such as 20ms or 2s, from {} to {}", option, shown(text), least,
+                   most};
 }
 
 std::string address_text(std::uint32_t address) {

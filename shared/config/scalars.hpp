@@ -28,6 +28,11 @@ namespace margay::config {
 /// Six pairs of hexadecimal digits, joined by `:` or `-`.
 [[nodiscard]] std::optional<MacAddress> parse_mac(std::string_view text);
 
+/// The value of a command-line option that takes a time. Throws a UsageError unless it is within the bounds.
+[[nodiscard]] std::chrono::nanoseconds time_option(std::string_view option, std::string_view text,
+                                                   std::string_view least = "1us",
+                                                   std::string_view most = "24h");
+
 /// Dotted form of an IPv4 address in host byte order.
 [[nodiscard]] std::string address_text(std::uint32_t address);
 [[nodiscard]] std::string to_string(const SocketAddress& address);

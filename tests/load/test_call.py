@@ -136,7 +136,7 @@ def test_hex_is_given_on_request_and_a_full_disk_is_an_error(mock):
         ("MOCK --framing raw --header-bytes 16", "only for --framing sockperf"),
         ("MOCK --framing sockperf --header-bytes 15", "--header-bytes"),
         ("MOCK --framing raw --timeout 5", "not a time such as"),
-        ("MOCK --framing raw --timeout 0s", "above 0"),
+        ("MOCK --framing raw --timeout 0s", "from 1us to 24h"),
         ("MOCK --framing raw --file absent", 'cannot read "absent": No such file'),
         ("MOCK --framing raw --file /", "Is a directory"),
         ("MOCK --framing raw --file /dev/zero", "leaves 65507 bytes"),

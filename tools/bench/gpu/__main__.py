@@ -10,18 +10,12 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from bench.figures import Figure, report, write_json
-from bench.options import positive
+from bench.options import duration, positive
 from checks.command import run_command
 from rig.errors import RigError, UnavailableError
 
 from .comparisons import COMPARISONS, Machine
 from .runs import Bench
-
-
-def duration(text: str) -> float:
-    if not 0.01 <= float(text) <= 600:
-        raise argparse.ArgumentTypeError("must be from 0.01 to 600")
-    return float(text)
 
 
 def parse_options() -> argparse.Namespace:

@@ -77,7 +77,7 @@ std::string await_reply(const FileDescriptor& socket, const Target& target, std:
 
 void run(const Options& options) {
   const Target target = client::resolve(options.target);
-  const Duration timeout = client::time_option("--timeout", options.timeout);
+  const Duration timeout = config::time_option("--timeout", options.timeout);
   const std::string body = body_of(options, target);
   client::check_fits(target, body.size(), "the body");
 

@@ -70,13 +70,4 @@ void check_fits(const Target& target, std::size_t body_bytes, std::string_view w
                    by_udp ? "a UDP datagram" : "the service's max_request", target.max_body};
 }
 
-Duration time_option(std::string_view option, std::string_view text, Duration least) {
-  const auto time = config::parse_duration(text);
-  if (!time || *time < least || *time > std::chrono::hours{24}) {
-    throw UsageError{"{}: {} is not a time such as 500us, 20ms or 2s, {}up to 24h", option,
-                     config::shown(text), least > Duration::zero() ? "above 0 and " : ""};
-  }
-  return *time;
-}
-
 }  // namespace margay::client

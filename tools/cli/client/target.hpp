@@ -37,8 +37,4 @@ struct Target {
 /// Refuses a body that the target cannot take. `what` names it in the message.
 void check_fits(const Target& target, std::size_t body_bytes, std::string_view what);
 
-/// The value of an option that takes a time, from `least` to a day.
-[[nodiscard]] Duration time_option(std::string_view option, std::string_view text,
-                                   Duration least = Duration{1});
-
 }  // namespace margay::client

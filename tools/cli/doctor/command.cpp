@@ -4,8 +4,8 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
-#include "client/target.hpp"
 #include "config/reader.hpp"
+#include "config/scalars.hpp"
 #include "doctor/checks/roles.hpp"
 #include "doctor/facts/read.hpp"
 #include "doctor/print.hpp"
@@ -29,7 +29,7 @@ std::vector<std::size_t> choose_hosts(const config::Config& config, const Option
 }
 
 Facts gather(const config::Config& config, const Options& options, bool with_gpus) {
-  const Duration probe_timeout = client::time_option("--probe-timeout", options.probe_timeout);
+  const Duration probe_timeout = config::time_option("--probe-timeout", options.probe_timeout);
   const Tree tree{options.root};
   Facts facts;
   for (const config::Host& host : config.hosts) facts.keys.push_back(read_key(host));

@@ -76,13 +76,13 @@ std::uint64_t requests_in(Duration time, double rate) {
 Plan::Plan(const Options& options)
     : target{client::resolve(options.target)},
       rates{parse_rates(options.rates)},
-      duration{client::time_option("--duration", options.duration)},
-      warm_up{client::time_option("--warm-up", options.warm_up, Duration::zero())},
+      duration{config::time_option("--duration", options.duration)},
+      warm_up{config::time_option("--warm-up", options.warm_up, "0s")},
       poisson{options.arrivals == "poisson"},
       seed{whole_option("--seed", options.seed, 0, std::numeric_limits<std::int64_t>::max())},
       flows{whole_option("--flows", options.flows, 1, 16384)},
-      timeout{client::time_option("--timeout", options.timeout)},
-      spin{client::time_option("--spin", options.spin, Duration::zero())},
+      timeout{config::time_option("--timeout", options.timeout)},
+      spin{config::time_option("--spin", options.spin, "0s")},
       receive_buffer{size_option("--receive-buffer", options.receive_buffer, 1)} {
   if (options.count) count = whole_option("--count", *options.count, 1, 1'000'000'000'000);
   if (target.one_way && (options.expect_echo || !options.expected_files.empty() || options.plot_file)) {

@@ -34,12 +34,6 @@ Url url_of(const std::string& target) {
   return Url{"http://" + config::to_string(*address)};
 }
 
-Duration interval_of(const std::string& text) {
-  const auto interval = config::parse_duration(text);
-  if (interval && *interval >= 10ms && *interval <= 1h) return *interval;
-  throw UsageError{"--interval: expected a time from 10ms to 1h, such as 2s, found {}", config::shown(text)};
-}
-
 void print_snapshot(const Url& url, Duration interval) {
   Watch watch;
   for (const Duration pause : {Duration::zero(), interval}) {
@@ -102,7 +96,7 @@ class LiveView {
 }  // namespace
 
 void run(const Options& options) {
-  const Duration interval = interval_of(options.interval);
+  const Duration interval = config::time_option("--interval", options.interval, "10ms", "1h");
   const Url url = url_of(options.target);
   hold_stop_signals();
   if (isatty(STDOUT_FILENO) != 0) {
