@@ -6,6 +6,8 @@ nf_core = declare_dependency(
     'control/host_connection.cpp',
     'control/host_keeper.cpp',
     'control/supervisor.cpp',
+    'group/body_copy.cpp',
+    'group/checksum.cpp',
     'group/dispatcher.cpp',
     'group/front_desk.cpp',
     'group/group_core.cpp',

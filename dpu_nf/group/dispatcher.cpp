@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "group/body_copy.hpp"
+
 namespace margay::nf {
 namespace {
 
@@ -19,6 +21,18 @@ std::uint32_t wanted_reply_bytes(const RequestList& batch) {
   return bytes;
 }
 
+/// Writes the first `count` requests of `queue`. Returns the last, or null on meeting one that is corrupt.
+[[gnu::always_inline]] inline Request* write_bodies(ring::BatchWriter& writer, const RequestList& queue,
+                                                    unsigned count, std::size_t header_bytes, auto&& copy) {
+  for (Request* request = queue.front();; request = request->next) {
+    const auto body = request->datagram.subspan(header_bytes);
+    std::byte* place = writer.add(static_cast<std::uint32_t>(body.size()), request->flow, request->ticket);
+    if (!copy(*request, body, place)) [[unlikely]]
+      return nullptr;
+    if (--count == 0) return request;
+  }
+}
+
 }  // namespace
 
 Worker& Dispatcher::add_worker(std::uint32_t index_on_link) {
@@ -32,14 +46,29 @@ Worker& Dispatcher::add_worker(std::uint32_t index_on_link) {
 
 std::span<const Datagram> Dispatcher::admit(std::span<const Datagram> datagrams, Time now) {
   auto next = datagrams.begin();
+  const std::span<const std::byte> ring = next_batch_;
+  // With no older request before them, these will probably be staged in this pass, and can be vetted then.
+  const bool vet_later = !by_flow() && open_workers_ > 0 && queue_is_fresh(now);
   for (const auto port = service_.udp_port; next != datagrams.end() && next->service_port == port; ++next) {
-    if (Request* request = desk_.admit(*next, now)) enqueue(*request);
+    // The worker's cache holds these lines. A core drops prefetches that come in a rush, so each request
+    // claims one.
+    if (const std::size_t at = std::size_t{queued_} * ring::kLineBytes; at < ring.size()) [[likely]]
+      __builtin_prefetch(&ring[at], 1);
+    Request* request = desk_.admit(*next, now);
+    if (request == nullptr) [[unlikely]]
+      continue;
+    if (vet_later) [[likely]] {
+      ++queued_;
+      queue_.push_back(*request);
+    } else if (desk_.vet(*request)) {
+      enqueue(*request);
+    }
   }
   return {next, datagrams.end()};
 }
 
-[[gnu::always_inline]] inline void Dispatcher::enqueue(Request& request) {
-  if (open_workers_ == 0) {
+void Dispatcher::enqueue(Request& request) {
+  if (open_workers_ == 0) [[unlikely]] {
     desk_.drop(request, Drop::kNoHost);
     return;
   }
@@ -76,8 +105,22 @@ unsigned Dispatcher::stage(Time now) {
     if (worker == nullptr) break;
     if (stage_batch(*worker, now)) ++batches;
     rerank(*worker, false);
+    const Worker* likeliest = least_loaded();
+    if (likeliest == nullptr) likeliest = worker;
+    next_batch_ = likeliest->channel->next_batch_start(likeliest->index);
   }
+  if (queue_is_fresh(now)) vet_queue();
   return batches;
+}
+
+void Dispatcher::vet_queue() {
+  for (RequestList left = std::exchange(queue_, {}); !left.empty();) {
+    if (Request& request = left.pop_front(); desk_.vet(request)) {
+      queue_.push_back(request);
+    } else {
+      --queued_;
+    }
+  }
 }
 
 bool Dispatcher::stage_batch(Worker& worker, Time now) {
@@ -87,26 +130,36 @@ bool Dispatcher::stage_batch(Worker& worker, Time now) {
   const unsigned most =
       guard_.batch_limit(worker.channel->max_batch(worker.index), worker.held, worker.allowance);
 
-  ring::BatchBudget budget = worker.channel->budget(worker.index, most);
-  Request* last = nullptr;
-  for (Request* request = queue.front(); request != nullptr; request = request->next) {
-    if (!budget.take(static_cast<std::uint32_t>(desk_.body_of(*request).size()))) break;
-    last = request;
-  }
-  if (last == nullptr) {
+  const unsigned count = count_batch(worker.channel->budget(worker.index, most), most, queue);
+  if (count == 0) {
     worker.full = true;
     return false;
   }
 
-  ring::BatchWriter writer = worker.channel->stage(worker.index, budget);
-  const RequestList& batch = worker.push_batch(queue.take_up_to(*last), budget.count(), now).requests;
-  for (Request* request = batch.front(); request != nullptr; request = request->next) {
-    writer.add(desk_.body_of(*request), request->flow, request->ticket);
+  ring::BatchWriter writer = worker.channel->stage(worker.index, count);
+  Request* last = worker.channel->streams(count * desk_.body_of(*queue.front()).size())
+                      ? write_bodies(writer, queue, count, service_.header_bytes,
+                                     StreamingCopy{worker.channel->replies_to_fetch()})
+                      : write_bodies(writer, queue, count, service_.header_bytes, CachedCopy{});
+  if (last == nullptr) [[unlikely]] {
+    vet_queue();  // Nothing was committed, so the next batch is written over this one.
+    return false;
   }
-  worker.channel->commit(worker.index, wanted_reply_bytes(batch));
-  queued_ -= budget.count();
-  note_waits(batch, budget.count(), now);
+  const RequestList& batch = worker.push_batch(queue.take_up_to(*last), count, now).requests;
+  worker.channel->commit(worker.index, writer, wanted_reply_bytes(batch));
+  queued_ -= count;
+  note_waits(batch, count, now);
   return true;
+}
+
+/// How many requests from the front of `queue` fit.
+unsigned Dispatcher::count_batch(ring::BatchBudget budget, unsigned most, const RequestList& queue) const {
+  if (const unsigned count = std::min(most, queued_); !by_flow() && budget.takes_any(count)) return count;
+  const Request* request = queue.front();
+  while (request != nullptr && budget.take(static_cast<std::uint32_t>(desk_.body_of(*request).size()))) {
+    request = request->next;
+  }
+  return budget.count();
 }
 
 void Dispatcher::shed(RequestList& queue, Time now) {
@@ -130,7 +183,7 @@ void Dispatcher::finish_batch(Worker& worker, const std::byte* replies, Time now
   for (RequestList left = std::exchange(batch.requests, {}); !left.empty();) {
     Request& request = left.pop_front();
     const ring::Result result = ring::read_result(replies, request.ticket);
-    if (ring::sound(result, request.ticket)) {
+    if (ring::sound(result, request.ticket)) [[likely]] {
       finish(request, result, replies);
     } else {
       worker.channel->fail("a worker wrote a result that breaks the ring protocol");
@@ -147,7 +200,7 @@ void Dispatcher::finish_batch(Worker& worker, const std::byte* replies, Time now
 
 [[gnu::always_inline]] inline void Dispatcher::finish(Request& request, ring::Result result,
                                                       const std::byte* replies) {
-  if (result.outcome == ring::Outcome::kReply && request.wants_reply) {
+  if (result.outcome == ring::Outcome::kReply && request.wants_reply) [[likely]] {
     desk_.answer(request, {replies + request.ticket.room_at, result.reply_bytes});
   } else if (result.outcome == ring::Outcome::kReply || result.outcome == ring::Outcome::kNoReply) {
     desk_.finish_one_way(request);

@@ -14,16 +14,17 @@ namespace margay::nf {
 class Dispatcher {
  public:
   Dispatcher(const config::Network& network, const config::Service& service, ServiceLedger& ledger,
-             ServiceLoad& load, Outbox& outbox)
+             ServiceLoad& load, Tally<Frame>& other_frames, Outbox& outbox)
       : service_{service},
         ledger_{ledger},
         load_{load},
         guard_{service.timeout},
-        desk_{network, service, ledger, outbox} {}
+        desk_{network, service, ledger, other_frames, outbox} {}
 
   Worker& add_worker(std::uint32_t index_on_link);
 
-  /// Takes the datagrams at the front that are for this service, and returns the rest.
+  /// Takes the datagrams at the front that are for this service, and returns the rest. If any is queued,
+  /// `stage` must follow in the same pass.
   std::span<const Datagram> admit(std::span<const Datagram> datagrams, Time now);
   [[nodiscard]] bool has_queued() const { return queued_ > 0; }
   /// Stages what is queued, without waiting for a batch to fill. Returns the batches staged.
@@ -45,11 +46,16 @@ class Dispatcher {
   void requeue();
 
  private:
+  [[nodiscard]] bool queue_is_fresh(Time now) const {
+    return queue_.empty() || queue_.front()->arrival == now;
+  }
+  void vet_queue();
   void enqueue(Request& request);
   Worker& worker_for(std::uint64_t flow);
   Worker* least_loaded();
   [[nodiscard]] bool by_flow() const { return service_.dispatch == config::Dispatch::kFlow; }
   bool stage_batch(Worker& worker, Time now);
+  [[nodiscard]] unsigned count_batch(ring::BatchBudget budget, unsigned most, const RequestList& queue) const;
   void shed(RequestList& queue, Time now);
   void note_waits(const RequestList& batch, unsigned size, Time now);
   void finish(Request& request, ring::Result result, const std::byte* replies);
@@ -63,7 +69,8 @@ class Dispatcher {
   OverloadGuard guard_;
   FrontDesk desk_;
   RequestList queue_;
-  unsigned queued_ = 0;  ///< In `queue_` and in the workers' own queues.
+  unsigned queued_ = 0;                    ///< In `queue_` and in the workers' own queues.
+  std::span<const std::byte> next_batch_;  ///< A guess that is only prefetched, so it may outlive its link.
   std::deque<Worker> workers_;
   unsigned open_workers_ = 0;
   /// Workers by load, so that the choice costs the same for any number. The last rank cannot take a batch.

@@ -16,19 +16,43 @@ Status status_of(Drop reason) {
 }  // namespace
 
 FrontDesk::FrontDesk(const config::Network& network, const config::Service& service, ServiceLedger& ledger,
-                     Outbox& outbox)
+                     Tally<Frame>& other_frames, Outbox& outbox)
     : policy_{network},
       service_{service},
       ledger_{ledger},
+      other_frames_{other_frames},
       outbox_{outbox},
       longest_reply_{config::largest_datagram(network.mtu)},
       requests_(service.backlog) {
-  for (Request& request : requests_) unused_.push_back(request);
+  for (Request& request : requests_) request.next = std::exchange(unused_, &request);
+}
+
+bool FrontDesk::vet(Request& request) {
+  if (intact(request.datagram, std::exchange(request.header_sum, 0))) return true;
+  discard_corrupt(request.origin);
+  retire(request);
+  return false;
+}
+
+std::nullptr_t FrontDesk::turn_away(const Datagram& datagram, bool wants_reply, Drop reason) {
+  if (intact(datagram.payload, datagram.header_sum)) {
+    refuse(datagram.origin, datagram.payload, wants_reply, reason);
+  } else {
+    discard_corrupt(datagram.origin);
+  }
+  return nullptr;
+}
+
+/// The ledger is copied only between passes, so no reader sees `requests` go down.
+void FrontDesk::discard_corrupt(Origin origin) {
+  --ledger_.requests;
+  ++other_frames_[Frame::kBadChecksum];
+  outbox_.release(origin);
 }
 
 void FrontDesk::finish_one_way(Request& request) {
   ++ledger_.one_way;
-  outbox_.releases.push_back(request.origin);
+  outbox_.release(request.origin);
   retire(request);
 }
 
@@ -42,7 +66,7 @@ void FrontDesk::refuse(Origin origin, std::span<const std::byte> datagram, bool 
   if (wants_reply && service_.framing == config::Framing::kMargay) {
     post_reply(origin, datagram, status_of(reason), {});
   } else {
-    outbox_.releases.push_back(origin);
+    outbox_.release(origin);
   }
 }
 

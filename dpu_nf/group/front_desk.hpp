@@ -2,26 +2,25 @@
 
 #include <vector>
 
+#include "group/checksum.hpp"
 #include "group/client_policy.hpp"
+#include "group/outbox.hpp"
 #include "group/request.hpp"
 
 namespace margay::nf {
 
-/// What a pass leaves for the port. Its vectors are reserved at start and never grow.
-struct Outbox {
-  std::vector<Reply> replies;
-  std::vector<Origin> releases;
-};
-
 /// The clients' side of one service in one group. Every datagram comes in through `admit`, and every
-/// request leaves through `answer`, `finish_one_way` or `drop`, so the ledger is kept here alone.
+/// request leaves through `answer`, `finish_one_way`, `drop` or `vet`, so the ledger is kept here alone.
 class FrontDesk {
  public:
   FrontDesk(const config::Network& network, const config::Service& service, ServiceLedger& ledger,
-            Outbox& outbox);
+            Tally<Frame>& other_frames, Outbox& outbox);
 
-  /// The request that the datagram makes, or null if it has been refused.
+  /// The request that the datagram makes, or null if it has been refused. Its payload may be corrupt: before
+  /// the pass ends, and before it goes anywhere, it must prove `intact` or go through `vet`.
   Request* admit(const Datagram& datagram, Time now);
+  /// False if the request is corrupt. It has then ended, and counts as a broken frame and never as a request.
+  bool vet(Request& request);
 
   void answer(Request& request, std::span<const std::byte> body);
   void finish_one_way(Request& request);
@@ -32,6 +31,8 @@ class FrontDesk {
   }
 
  private:
+  std::nullptr_t turn_away(const Datagram& datagram, bool wants_reply, Drop reason);
+  void discard_corrupt(Origin origin);
   void refuse(Origin origin, std::span<const std::byte> datagram, bool wants_reply, Drop reason);
   void post_reply(Origin origin, std::span<const std::byte> datagram, framing::Status status,
                   std::span<const std::byte> body);
@@ -40,38 +41,40 @@ class FrontDesk {
   ClientPolicy policy_;
   const config::Service& service_;
   ServiceLedger& ledger_;
+  Tally<Frame>& other_frames_;
   Outbox& outbox_;
   std::size_t longest_reply_;
   std::vector<Request> requests_;  ///< The service's backlog, and so its quota of the port's packets.
-  RequestList unused_;
+  Request* unused_ = nullptr;      ///< A stack, so that the next request gets one that is in the cache.
 };
 
 // Every request takes these steps, so they are compiled into the loops that call them.
 
 [[gnu::always_inline]] inline Request* FrontDesk::admit(const Datagram& datagram, Time now) {
   ++ledger_.requests;
-  const auto turn_away = [&](Drop reason, bool wants_reply) {
-    refuse(datagram.origin, datagram.payload, wants_reply, reason);
-    return nullptr;
-  };
-  if (!policy_.admits(datagram.client.address)) return turn_away(Drop::kNotAllowed, false);
+  if (!policy_.admits(datagram.client.address)) [[unlikely]]
+    return turn_away(datagram, false, Drop::kNotAllowed);
 
   using framing::Kind;
   const Kind kind = framing::classify(service_, datagram.payload);
   // Source port 0 means that the sender wants no reply (RFC 768).
   const bool wants_reply = (kind == Kind::kRequest || kind == Kind::kBadRequest) && datagram.client.port != 0;
-  if (kind == Kind::kNotARequest) return turn_away(Drop::kNotARequest, false);
-  if (kind == Kind::kBadRequest || kind == Kind::kUnreadable)
-    return turn_away(Drop::kBadRequest, wants_reply);
-  if (datagram.payload.size() > service_.max_request) return turn_away(Drop::kTooLarge, wants_reply);
-  if (unused_.empty()) return turn_away(Drop::kBusy, wants_reply);
+  if (kind == Kind::kNotARequest) [[unlikely]]
+    return turn_away(datagram, false, Drop::kNotARequest);
+  if (kind == Kind::kBadRequest || kind == Kind::kUnreadable) [[unlikely]]
+    return turn_away(datagram, wants_reply, Drop::kBadRequest);
+  if (datagram.payload.size() > service_.max_request) [[unlikely]]
+    return turn_away(datagram, wants_reply, Drop::kTooLarge);
+  if (unused_ == nullptr) [[unlikely]]
+    return turn_away(datagram, wants_reply, Drop::kBusy);
 
   ++ledger_.in_flight;
-  Request& request = unused_.pop_front();
+  Request& request = *std::exchange(unused_, unused_->next);
   request.origin = datagram.origin;
   request.datagram = datagram.payload;
   request.flow = std::uint64_t{datagram.client.address} << 16U | datagram.client.port;
   request.arrival = now;
+  request.header_sum = datagram.header_sum;
   request.wants_reply = wants_reply;
   request.retried = false;
   return &request;
@@ -81,7 +84,7 @@ class FrontDesk {
   // sockperf exits on a reply that is longer than its messages.
   const std::size_t longest =
       service_.framing == config::Framing::kSockperf ? request.datagram.size() : longest_reply_;
-  if (service_.header_bytes + body.size() > longest) {
+  if (service_.header_bytes + body.size() > longest) [[unlikely]] {
     drop(request, Drop::kReplyTooLong);
     return;
   }
@@ -94,7 +97,7 @@ class FrontDesk {
                                                          framing::Status status,
                                                          std::span<const std::byte> body) {
   // Filled in place: a copy of a struct that was just written stalls on store forwarding.
-  Reply& reply = outbox_.replies.emplace_back();
+  Reply& reply = outbox_.add_reply();
   reply.origin = origin;
   reply.body = {body.data(), body.size()};
   reply.header_bytes = service_.header_bytes;
@@ -104,7 +107,7 @@ class FrontDesk {
 
 [[gnu::always_inline]] inline void FrontDesk::retire(Request& request) {
   --ledger_.in_flight;
-  unused_.push_front(request);  // The next request then gets one that is in the cache.
+  request.next = std::exchange(unused_, &request);
 }
 
 }  // namespace margay::nf

@@ -50,9 +50,9 @@ class Group : public GroupCore {
   }
 
   void transmit() {
-    if (outbox_.replies.empty() && outbox_.releases.empty()) return;
-    const std::size_t sent = port_.transmit(outbox_.replies);
-    port_.release(outbox_.releases);
+    if (outbox_.replies().empty() && outbox_.releases().empty()) return;
+    const std::size_t sent = port_.transmit(outbox_.replies());
+    port_.release(outbox_.releases());
     settle_outbox(sent);
   }
 

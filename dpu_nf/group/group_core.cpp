@@ -12,20 +12,19 @@ std::size_t total_backlog(const config::Config& config) {
 
 GroupCore::GroupCore(const config::Config& config, const config::Group& group)
     : ledger_{config.services.size()},
+      outbox_{total_backlog(config) + kMostFramesPerPass},
       by_udp_port_(std::size_t{1} << 16U),
       lanes_(config.hosts.size()),
       snapshot_{ledger_} {
   for (std::size_t i = 0; i < config.services.size(); ++i) {
     const config::Service& service = config.services[i];
-    by_udp_port_[service.udp_port] =
-        &dispatchers_.emplace_back(config.network, service, ledger_.services[i], ledger_.loads[i], outbox_);
+    by_udp_port_[service.udp_port] = &dispatchers_.emplace_back(config.network, service, ledger_.services[i],
+                                                                ledger_.loads[i], ledger_.frames, outbox_);
   }
   for (const config::Rings& rings : group.rings) {
     for (unsigned i = 0; i < rings.count; ++i) lanes_[rings.host].add_worker(dispatchers_[rings.service]);
   }
   with_queues_.reserve(dispatchers_.size());
-  outbox_.replies.reserve(total_backlog(config) + kMostFramesPerPass);
-  outbox_.releases.reserve(outbox_.replies.capacity());
 }
 
 Ledger GroupCore::snapshot() const {
@@ -55,8 +54,9 @@ void GroupCore::admit(std::span<const Datagram> datagrams, Time now) {
       datagrams = dispatcher->admit(datagrams, now);
       if (!listed && dispatcher->has_queued()) with_queues_.push_back(dispatcher);
     } else {
-      ++ledger_.frames[Frame::kNoService];
-      outbox_.releases.push_back(datagrams.front().origin);
+      const Datagram& stray = datagrams.front();
+      ++ledger_.frames[intact(stray.payload, stray.header_sum) ? Frame::kNoService : Frame::kBadChecksum];
+      outbox_.release(stray.origin);
       datagrams = datagrams.subspan(1);
     }
   }
@@ -76,13 +76,12 @@ unsigned GroupCore::exchange_with_hosts(Time now) {
 }
 
 void GroupCore::settle_outbox(std::size_t sent) {
-  for (const Reply& unsent : std::span{outbox_.replies}.subspan(sent)) {
+  for (const Reply& unsent : outbox_.replies().subspan(sent)) {
     if (unsent.account == nullptr) continue;
     --unsent.account->replies;
     ++unsent.account->dropped[Drop::kTxFull];
   }
-  outbox_.replies.clear();
-  outbox_.releases.clear();
+  outbox_.clear();
 }
 
 }  // namespace margay::nf

@@ -16,12 +16,14 @@ struct Datagram {
   std::span<const std::byte> payload;  ///< Valid until the origin goes back to the port.
   config::SocketAddress client;
   std::uint16_t service_port;
+  /// Unless it is zero, the port has left the UDP checksum for the group to finish, with `intact`.
+  std::uint32_t header_sum = 0;
 };
 
 struct Reply {
   Origin origin = nullptr;
   std::span<const std::byte> body;
-  framing::Header header{};  ///< Zero after `header_bytes`.
+  framing::Header header{};  ///< Zero after `header_bytes`, unless that is zero.
   std::uint32_t header_bytes = 0;
   ServiceLedger* account = nullptr;  ///< Null for news of a failure, which has been counted already.
 };

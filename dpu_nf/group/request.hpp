@@ -9,13 +9,14 @@
 namespace margay::nf {
 
 /// What stays on the DPU from a request's arrival until it is answered.
-struct Request {
+struct alignas(ring::kLineBytes) Request {
   Request* next = nullptr;
   Origin origin = nullptr;
   std::span<const std::byte> datagram;
   std::uint64_t flow = 0;
   Time arrival;
   ring::Ticket ticket;
+  std::uint32_t header_sum = 0;  ///< As in Datagram.
   bool wants_reply = false;
   bool retried = false;
 };
@@ -32,11 +33,6 @@ class RequestList {
     request.next = nullptr;
     (empty() ? front_ : back_->next) = &request;
     back_ = &request;
-  }
-
-  void push_front(Request& request) {
-    if (empty()) back_ = &request;
-    request.next = std::exchange(front_, &request);
   }
 
   Request& pop_front() { return *std::exchange(front_, front_->next); }

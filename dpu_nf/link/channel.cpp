@@ -16,13 +16,12 @@ std::uint32_t free_bytes(const ring::Ring& ring, std::uint32_t next, std::uint32
   return oldest >= next ? std::min(oldest - next, ring.batch_cap) : ring.batch_cap;
 }
 
-/// Starts to load the first cache lines of a batch together. Left to the copy loop, each miss on a line
-/// that the other side last touched would be waited for in turn.
-template <bool kForWriting>
-void prefetch_batch(const std::byte* batch, std::uint32_t bytes) {
-  constexpr std::uint32_t kLine = 64;
-  for (std::uint32_t at = 0; at < bytes && at < ring::kPrefetchBytes; at += kLine) {
-    __builtin_prefetch(batch + at, kForWriting ? 1 : 0);
+/// How much of a reply batch is fetched in one go. A core drops the prefetches that it has no room for.
+constexpr std::uint32_t kFetchedAtOnce = 1024;
+
+void prefetch_start(const std::byte* batch, std::uint32_t bytes) {
+  for (std::uint32_t at = 0; at < std::min(bytes, kFetchedAtOnce); at += ring::kLineBytes) {
+    __builtin_prefetch(batch + at);
   }
 }
 
@@ -35,6 +34,7 @@ std::size_t most_batches(const ring::LinkLayout& layout) {
 Channel::Channel(std::unique_ptr<Link> link, const ring::LinkLayout& layout, const Options& options)
     : link_{std::move(link)},
       image_{link_->image()},
+      in_place_{link_->in_place()},
       options_{options},
       published_(layout.workers.size(), ring::Counter::of(options.first_count)),
       busy_((layout.workers.size() + kWordBits - 1) / kWordBits),
@@ -62,29 +62,32 @@ ring::BatchBudget Channel::budget(std::uint32_t worker_index, std::uint32_t most
           free_bytes(replies, worker.next_reply_at, oldest.reply_at)};
 }
 
-ring::BatchWriter Channel::stage(std::uint32_t worker_index, const ring::BatchBudget& budget) {
-  Worker& worker = workers_[worker_index];
-  const auto& [shape, requests, replies] = worker.layout;
-  const ring::BatchHeader header = budget.header(worker.staged + 1);
-  const Batch& batch =
-      worker.batch(worker.staged) = {worker.next_request_at, header.request_bytes, worker.next_reply_at,
-                                     ring::reply_table_bytes(header.count)};
-  worker.next_request_at = requests.after(batch.request_at, header.request_bytes);
-  worker.next_reply_at = replies.after(batch.reply_at, header.reply_bytes);
-  return {image_ + requests.offset + batch.request_at, header, shape};
+std::span<const std::byte> Channel::replies_to_fetch() const {
+  if (to_write_.size() >= to_read_.size()) return {};
+  const Extent replies = to_read_[to_write_.size()].extent;
+  return std::span{image_ + replies.offset, replies.bytes}.subspan(std::min(replies.bytes, kFetchedAtOnce));
 }
 
-void Channel::commit(std::uint32_t worker_index, std::uint32_t wanted_reply_bytes) {
+void Channel::commit(std::uint32_t worker_index, ring::BatchWriter writer, std::uint32_t wanted_reply_bytes) {
   Worker& worker = workers_[worker_index];
-  Batch& batch = worker.batch(worker.staged++);
-  batch.reply_bytes = std::max(batch.reply_bytes, wanted_reply_bytes);
-  to_write_.push({worker_index, {worker.layout.requests.offset + batch.request_at, batch.request_bytes}});
-  // Under load the next batch is like this one, and a pass away.
-  const ring::Ring& requests = worker.layout.requests;
-  const std::uint32_t room =
-      free_bytes(requests, worker.next_request_at, worker.batch(worker.collected).request_at);
-  prefetch_batch<true>(image_ + requests.offset + worker.next_request_at,
-                       std::min(batch.request_bytes, room));
+  const auto& [shape, requests, replies] = worker.layout;
+  const ring::BatchHeader header = writer.finish(worker.staged + 1);
+  const Batch& batch =
+      worker.batch(worker.staged++) = {worker.next_request_at, header.request_bytes, worker.next_reply_at,
+                                       std::max(ring::reply_table_bytes(header.count), wanted_reply_bytes)};
+  worker.next_request_at = requests.after(batch.request_at, header.request_bytes);
+  worker.next_reply_at = replies.after(batch.reply_at, header.reply_bytes);
+  to_write_.push({worker_index, {requests.offset + batch.request_at, batch.request_bytes}});
+}
+
+std::span<const std::byte> Channel::next_batch_start(std::uint32_t worker_index) const {
+  const Worker& worker = workers_[worker_index];
+  const auto& [shape, requests, replies] = worker.layout;
+  // Under load the next batch is like the last one.
+  const std::uint32_t last = worker.batches[(worker.staged - 1) % ring::kBatchesPerWorker].request_bytes;
+  const std::uint32_t cached = streams(last) ? ring::request_table_bytes(shape.max_batch) : last;
+  return {image_ + requests.offset + worker.next_request_at,
+          std::min({cached, requests.batch_cap, ring::kPrefetchBytes})};
 }
 
 unsigned Channel::post(Time now) {
@@ -192,7 +195,8 @@ void Channel::take_in_done(WorkerRange range, Time now) {
       const Batch& batch = worker.batch(worker.done);
       to_read_.push({index, {worker.layout.replies.offset + batch.reply_at, batch.reply_bytes}});
       // Over shm the replies are there already, and are collected in the next pass.
-      prefetch_batch<false>(image_ + worker.layout.replies.offset + batch.reply_at, batch.reply_bytes);
+      if (in_place_)
+        prefetch_start(image_ + worker.layout.replies.offset + batch.reply_at, batch.reply_bytes);
     }
     if (worker.done == published) busy_[index / kWordBits] &= ~(std::uint64_t{1} << (index % kWordBits));
   }
@@ -214,8 +218,7 @@ std::optional<Channel::Finished> Channel::collect() {
 
 void Channel::begin_proof() {
   for (std::uint32_t worker = 0; worker < workers_.size(); ++worker, ++probes_out_) {
-    stage(worker, budget(worker, 0));
-    commit(worker, 0);
+    commit(worker, stage(worker, 0), 0);
   }
 }
 
@@ -223,7 +226,8 @@ bool Channel::advance_proof(Time now) {
   post(now);
   poll(now);
   for (; const std::optional<Finished> probe = collect(); --probes_out_) {
-    const ring::BatchHeader sent = budget(probe->worker, 0).header(options_.first_count + 1);
+    const ring::BatchHeader sent{0, ring::request_table_bytes(0), ring::reply_table_bytes(0),
+                                 options_.first_count + 1};
     if (std::memcmp(probe->replies, &sent, sizeof sent) != 0) fail("a worker's probe came back damaged");
   }
   return probes_out_ == 0 && failure_ == nullptr;

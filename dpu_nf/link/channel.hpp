@@ -37,10 +37,22 @@ class Channel {
   /// What the worker's rings can take now, of `most` requests, which is at most its `max_batch`. It must hold
   /// fewer than ring::kBatchesPerWorker batches.
   [[nodiscard]] ring::BatchBudget budget(std::uint32_t worker, std::uint32_t most) const;
-  /// Starts the batch that `budget` counted; `commit` ends it.
-  ring::BatchWriter stage(std::uint32_t worker, const ring::BatchBudget& budget);
+  /// The start of where the worker's next batch will lie, as far as it is worth prefetching.
+  [[nodiscard]] std::span<const std::byte> next_batch_start(std::uint32_t worker) const;
+  /// Starts a batch that is within the budget; `commit` ends it.
+  [[nodiscard]] ring::BatchWriter stage(std::uint32_t worker, std::uint32_t count) const {
+    const Worker& its = workers_[worker];
+    return {image_ + its.layout.requests.offset + its.next_request_at, count, its.layout.shape};
+  }
+  /// Whether bodies of that many bytes in all are better written past the cache. Only x86 has such stores.
+  [[nodiscard]] bool streams(std::size_t bytes) const {
+    return kCanStream && in_place_ && bytes >= kLeastStreamedBytes;
+  }
+  /// Replies that this pass will collect, to fetch while streaming. Each batch that the pass stages gets
+  /// others.
+  [[nodiscard]] std::span<const std::byte> replies_to_fetch() const;
   /// Only the first `wanted_reply_bytes` of the reply batch will be read back, and its results always.
-  void commit(std::uint32_t worker, std::uint32_t wanted_reply_bytes);
+  void commit(std::uint32_t worker, ring::BatchWriter writer, std::uint32_t wanted_reply_bytes);
 
   /// Posts at most one chain, and returns its work requests.
   unsigned post(Time now);
@@ -60,6 +72,14 @@ class Channel {
   }
 
  private:
+  /// Below this, the fence at the end costs more than streaming saves.
+  static constexpr std::size_t kLeastStreamedBytes = 16384;
+#ifdef __x86_64__
+  static constexpr bool kCanStream = true;
+#else
+  static constexpr bool kCanStream = false;
+#endif
+
   struct Batch {
     std::uint32_t request_at = 0, request_bytes = 0;
     std::uint32_t reply_at = 0, reply_bytes = 0;
@@ -101,6 +121,7 @@ class Channel {
 
   std::unique_ptr<Link> link_;
   std::byte* image_;
+  bool in_place_;
   Options options_;
   std::vector<Worker> workers_;
   std::vector<ring::Counter> published_;

@@ -15,7 +15,8 @@ class FixedQueue {
 
   [[nodiscard]] std::size_t size() const { return back_ - front_; }
   [[nodiscard]] bool empty() const { return back_ == front_; }
-  [[nodiscard]] const T& front() const { return items_[front_ & mask_]; }
+  [[nodiscard]] const T& front() const { return (*this)[0]; }
+  [[nodiscard]] const T& operator[](std::size_t place) const { return items_[(front_ + place) & mask_]; }
 
   void push(const T& item) {
     assert(size() < items_.size());

@@ -51,6 +51,8 @@ class Link {
 
   /// The region as this side sees it: the memory itself, or a mirror with the same offsets.
   [[nodiscard]] virtual std::byte* image() = 0;
+  /// Whether the image is the memory itself.
+  [[nodiscard]] virtual bool in_place() const { return false; }
   /// Most work requests that may be outstanding.
   [[nodiscard]] virtual unsigned send_queue_depth() const = 0;
   /// What the last completed poll read, by worker. Only that poll's range is meaningful.

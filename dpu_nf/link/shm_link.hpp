@@ -21,6 +21,7 @@ class ShmLink final : public Link {
         stored_(layout.workers.size()) {}
 
   [[nodiscard]] std::byte* image() override { return region_; }
+  [[nodiscard]] bool in_place() const override { return true; }
   [[nodiscard]] unsigned send_queue_depth() const override { return 1U << 16U; }
   [[nodiscard]] std::span<const ring::Counter> done() const override { return done_; }
 

@@ -13,7 +13,7 @@ inline std::size_t ip_header_bytes(const std::byte* ip) {
 }
 
 inline void turn_ethernet_around(std::byte* frame, const Identity& self) {
-  std::memcpy(frame, frame + self.mac.size(), self.mac.size());
+  store(frame, load<std::uint64_t>(frame + self.mac.size()));  // Our address covers its last two bytes.
   std::memcpy(frame + self.mac.size(), self.mac.data(), self.mac.size());
 }
 
@@ -31,7 +31,7 @@ inline void turn_ethernet_around(std::byte* frame, const Identity& self) {
       kIpv4WithNoOptions | (load<std::uint16_t>(ip) & kDscpBits) | length << 16U | kDontFragment;
   const std::uint32_t second = kTimeToLive | std::uint32_t{protocol} << 8U;
   const std::uint64_t addresses = std::rotl(load<std::uint64_t>(ip + 12), 32);
-  const std::uint32_t checksum = with_checksum ? Sum{}.add(first + second).add(addresses).checksum() : 0;
+  const std::uint32_t checksum = with_checksum ? Sum{first + second}.add(addresses).checksum() : 0;
   store(ip, first);
   store(ip + 8, second | checksum << 16U);
   store(ip + 12, addresses);
@@ -57,13 +57,16 @@ template <Body kBody>
   turn_ip_around(ip, IPPROTO_UDP, udp_bytes, kBody != Body::kCopied);
 
   // All of the framing's header, which ends in zeros; the body covers the rest.
-  if (reply.header_bytes > 0) std::memcpy(frame + kHeadersBytes, reply.header.data(), reply.header.size());
+  if (reply.header_bytes > 0) {
+    std::memcpy(frame + kHeadersBytes, reply.header.data(), reply.header.size());
+    if constexpr (kBody != Body::kCopied)
+      sum.add(load<std::uint64_t>(reply.header.data())).add(load<std::uint64_t>(&reply.header[8]));
+  }
   std::uint64_t checksum = 0;
   if constexpr (kBody == Body::kCopied) {
     if (!body.empty()) std::memcpy(frame + headers_bytes, body.data(), body.size());
     checksum = sum.folded();
   } else {
-    if (reply.header_bytes > 0) sum.add(reply.header);
     kBody == Body::kSummed ? sum.add(body) : sum.add_and_copy(body, frame + headers_bytes);
     checksum = sum.add(udp).checksum();
     if (checksum == 0) checksum = 0xFFFF;  // Zero would say that there is none (RFC 768).

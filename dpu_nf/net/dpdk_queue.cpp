@@ -40,7 +40,8 @@ bool tag_was_stripped(const rte_mbuf& packet) { return (packet.ol_flags & RTE_MB
 /// Strips the tag if the port has not. With no `vlan`, a tag that is still in the frame is the parser's to
 /// refuse.
 bool arrived_on(std::optional<std::uint16_t> vlan, rte_mbuf& packet) {
-  if (!vlan) return !tag_was_stripped(packet);
+  if (!vlan) [[likely]]
+    return !tag_was_stripped(packet);
   if (!tag_was_stripped(packet) && packet.data_len >= kEthernetBytes + RTE_VLAN_HLEN) rte_vlan_strip(&packet);
   return tag_was_stripped(packet) && (packet.vlan_tci & kVlanIdBits) == *vlan;
 }
@@ -67,16 +68,18 @@ Burst DpdkQueue::receive(std::span<Datagram> datagrams, Tally<Frame>& other_fram
       continue;
     }
     next->origin = packet;
-    if (plain_.read(frame_of(*packet), vouched_for(*packet), *next) ||
-        take_frame(packet, *next, other_frames))
-      ++next;
+    if (!plain_.read(frame_of(*packet), vouched_for(*packet), *next)) [[unlikely]] {
+      if (!take_frame(packet, *next, other_frames)) continue;
+    }
+    ++next;
   }
   burst.datagrams = static_cast<unsigned>(next - datagrams.data());
   return burst;
 }
 
-[[gnu::noinline]] bool DpdkQueue::take_frame(rte_mbuf* packet, Datagram& datagram,
-                                             Tally<Frame>& other_frames) {
+[[gnu::noinline, gnu::cold]] bool DpdkQueue::take_frame(rte_mbuf* packet, Datagram& datagram,
+                                                        Tally<Frame>& other_frames) {
+  datagram.header_sum = 0;
   const std::optional<Frame> other = parse_frame(frame_of(*packet), self_, vouched_for(*packet), datagram);
   if (!other) return true;
   if (other == Frame::kFragment) return reassembler_->add(*packet, datagram, other_frames);
@@ -90,32 +93,34 @@ Burst DpdkQueue::receive(std::span<Datagram> datagrams, Tally<Frame>& other_fram
   return false;
 }
 
-[[gnu::always_inline]] inline rte_mbuf* DpdkQueue::frame_reply(const Reply& reply) const {
-  auto* packet = static_cast<rte_mbuf*>(reply.origin);
-  if (packet->nb_segs > 1) [[unlikely]]
-    cut_chain(*packet);
-  set_length(*packet, write_reply(data_of(*packet), reply, self_, checksum_offload_));
-  if (checksum_offload_) {
-    packet->ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_UDP_CKSUM;
-    packet->tx_offload = rte_mbuf_tx_offload(kEthernetBytes, kIpBytes, kUdpBytes, 0, 0, 0, 0);
+template <bool kOffload>
+std::size_t DpdkQueue::frame_replies(std::span<const Reply> replies, rte_mbuf** packets) const {
+  const std::size_t frame_payload = self_.network.frame_payload();
+  for (const Reply& reply : replies) prefetch_packet(static_cast<const rte_mbuf*>(reply.origin));
+  rte_mbuf** next = packets;
+  for (const Reply& reply : replies) {
+    if (reply.header_bytes + reply.body.size() > frame_payload) [[unlikely]]
+      break;
+    auto* packet = *next++ = static_cast<rte_mbuf*>(reply.origin);
+    if (packet->nb_segs > 1) [[unlikely]]
+      cut_chain(*packet);
+    set_length(*packet, write_reply(data_of(*packet), reply, self_, kOffload));
+    if constexpr (kOffload) {
+      packet->ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_UDP_CKSUM;
+      packet->tx_offload = rte_mbuf_tx_offload(kEthernetBytes, kIpBytes, kUdpBytes, 0, 0, 0, 0);
+    }
   }
-  return packet;
+  return static_cast<std::size_t>(next - packets);
 }
 
 std::size_t DpdkQueue::transmit(std::span<const Reply> replies) {
   std::array<rte_mbuf*, kBurst> packets;  // NOLINT(*-member-init): filled before each use
-  const std::size_t frame_payload = self_.network.frame_payload();
   std::size_t taken = 0;
   std::size_t sent = 0;
   while (taken < replies.size() && sent == taken) {
-    std::size_t count = 0;
     const auto burst = replies.subspan(taken, std::min<std::size_t>(kBurst, replies.size() - taken));
-    for (const Reply& reply : burst) prefetch_packet(static_cast<const rte_mbuf*>(reply.origin));
-    for (const Reply& reply : burst) {
-      if (reply.header_bytes + reply.body.size() > frame_payload) [[unlikely]]
-        break;
-      packets[count++] = frame_reply(reply);
-    }
+    const std::size_t count = checksum_offload_ ? frame_replies<true>(burst, packets.data())
+                                                : frame_replies<false>(burst, packets.data());
     if (count > 0) [[likely]] {
       taken += count;
       sent += send(std::span{packets}.first(count));

@@ -34,7 +34,9 @@ class DpdkQueue {
   bool take_frame(rte_mbuf* packet, Datagram& datagram, Tally<Frame>& other_frames);
   /// Takes all the packets, and returns how many of them the port accepted.
   [[nodiscard]] std::size_t send(std::span<rte_mbuf*> packets) const;
-  [[nodiscard]] rte_mbuf* frame_reply(const Reply& reply) const;
+  /// Writes replies over their requests, up to the first that outgrows a frame. Returns how many.
+  template <bool kOffload>
+  [[nodiscard]] std::size_t frame_replies(std::span<const Reply> replies, rte_mbuf** packets) const;
   /// Whether the port accepted every fragment.
   [[nodiscard]] bool send_in_fragments(const Reply& reply) const;
 

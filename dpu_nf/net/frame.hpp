@@ -3,8 +3,8 @@
 #include <optional>
 #include <span>
 
+#include "group/checksum.hpp"
 #include "group/port.hpp"
-#include "net/checksum.hpp"
 #include "net/fragment_table.hpp"
 
 /// Reads Ethernet, ARP, IPv4, ICMP echo and UDP, on plain bytes.
@@ -34,7 +34,7 @@ inline constexpr std::uint16_t kVlanIdBits = 0x0FFF;
 /// Of UDP's pseudo-header (RFC 768), from words in network order.
 inline Sum pseudo_header_sum(std::uint64_t addresses, std::uint16_t udp_length) {
   constexpr std::uint64_t kUdp = 17U << 8U;
-  return Sum{}.add(kUdp + udp_length).add(addresses);
+  return Sum{kUdp + udp_length}.add(addresses);
 }
 
 /// Fills in `datagram`, but for its origin, if the frame is a sound UDP datagram for our address.

@@ -5,7 +5,6 @@ nf_net = declare_dependency(
   dependencies: nf_core,
   link_with: static_library('nf_net',
     'answer.cpp',
-    'checksum.cpp',
     'claim.cpp',
     'dpdk_port.cpp',
     'dpdk_queue.cpp',

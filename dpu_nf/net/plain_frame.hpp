@@ -3,13 +3,13 @@
 #include <endian.h>
 #include <netinet/in.h>
 
-#include "net/checksum.hpp"
 #include "net/frame.hpp"
 
 namespace margay::nf {
 
-/// Reads the usual frame in a few wide comparisons: a sound UDP datagram for us, with no IP options and in
-/// one piece. What it takes, `parse_frame` would take alike; all else is left to that.
+/// Reads the usual frame in a few wide comparisons: a UDP datagram for us, with no IP options and in one
+/// piece. It does not read the payload. If that proves `intact`, `parse_frame` would take the frame alike;
+/// all else is left to that.
 class PlainFrameReader {
  public:
   explicit PlainFrameReader(const Identity& self) : address_{htobe32(self.network.address.address)} {
@@ -25,7 +25,8 @@ class PlainFrameReader {
     constexpr std::uint32_t kIpv4WithNoOptions = 0x45'0008;
     constexpr std::uint32_t kFragmentAndProtocolBits = 0xFF00'FF3F;
     constexpr std::uint32_t kWholeUdp = IPPROTO_UDP << 24U;
-    if (frame.size() < kHeadersBytes) return false;
+    if (frame.size() < kHeadersBytes) [[unlikely]]
+      return false;
 
     const std::byte* ip = frame.data() + kEthernetBytes;
     const std::byte* udp = ip + kIpBytes;
@@ -37,17 +38,16 @@ class PlainFrameReader {
         (load<std::uint32_t>(ip - 2) & 0xFF'FFFFU) != kIpv4WithNoOptions ||
         (load<std::uint32_t>(ip + 6) & kFragmentAndProtocolBits) != kWholeUdp ||
         addresses >> 32U != address_ || be16toh(load<std::uint16_t>(ip + 2)) != kIpBytes + udp_bytes ||
-        udp_bytes < kUdpBytes || kEthernetBytes + kIpBytes + udp_bytes > frame.size()) {
+        udp_bytes < kUdpBytes || kEthernetBytes + kIpBytes + udp_bytes > frame.size()) [[unlikely]] {
       return false;
     }
-    if (!vouched.ip &&
-        !Sum{}.add(addresses).add(load<std::uint64_t>(ip)).add(load<std::uint32_t>(ip + 8)).sound()) {
-      return false;
+    if (!vouched.ip) [[likely]] {
+      if (!Sum{addresses}.add(load<std::uint64_t>(ip)).add(load<std::uint32_t>(ip + 8)).sound()) [[unlikely]]
+        return false;
     }
-    if (!vouched.udp && load<std::uint16_t>(udp + 6) != 0 &&
-        !pseudo_header_sum(addresses, udp_length).add({udp, udp_bytes}).sound()) {
-      return false;
-    }
+    const bool summed = !vouched.udp && load<std::uint16_t>(udp + 6) != 0;
+    datagram.header_sum =
+        summed ? pseudo_header_sum(addresses, udp_length).add(load<std::uint64_t>(udp)).halved() : 0;
     datagram.payload = {udp + kUdpBytes, udp_bytes - kUdpBytes};
     datagram.client = {be32toh(static_cast<std::uint32_t>(addresses)), be16toh(load<std::uint16_t>(udp))};
     datagram.service_port = be16toh(load<std::uint16_t>(udp + 2));

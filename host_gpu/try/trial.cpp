@@ -1,5 +1,6 @@
 #include "try/trial.hpp"
 
+#include <algorithm>
 #include <thread>
 
 #include "base/errors.hpp"
@@ -18,11 +19,10 @@ Trial::Answer Trial::call(std::span<const std::byte> body) {
   const ring::LinkLayout& link = loan_.layout().links.front();
   const auto& [shape, requests, replies] = link.workers.front();
 
-  ring::BatchBudget budget{shape, requests.batch_cap, replies.batch_cap};
-  budget.take(static_cast<std::uint32_t>(body.size()));
-  const ring::BatchHeader header = budget.header(++count_);
+  ring::BatchWriter writer{region + requests.offset + request_at_, 1, shape};
   ring::Ticket ticket;
-  ring::BatchWriter{region + requests.offset + request_at_, header, shape}.add(body, 1, ticket);
+  std::ranges::copy(body, writer.add(static_cast<std::uint32_t>(body.size()), 1, ticket));
+  const ring::BatchHeader header = writer.finish(++count_);
   const std::byte* reply_batch = region + replies.offset + reply_at_;
   request_at_ = requests.after(request_at_, header.request_bytes);
   reply_at_ = replies.after(reply_at_, header.reply_bytes);

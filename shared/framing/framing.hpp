@@ -96,11 +96,16 @@ inline Kind classify(const config::Service& service, std::span<const std::byte> 
                                                        : native::classify(datagram);
 }
 
-/// Writes the header that answers `request`. Only its first `service.header_bytes` are sent.
+/// Writes the header that answers `request`. Only its first `service.header_bytes` are sent, and the rest are
+/// zero. The `raw` framing has none, and leaves it alone.
 inline void write_reply_header(Header& header, const config::Service& service,
                                std::span<const std::byte> request, Status status, std::size_t body_bytes) {
   if (service.framing == config::Framing::kRaw) return;
-  std::memcpy(header.data(), request.data(), service.header_bytes);
+  // As two words that may overlap, since a copy of 14 or 16 bytes would be a call.
+  const std::size_t second = service.header_bytes - 8;
+  header = {};
+  std::memcpy(header.data(), request.data(), 8);
+  std::memcpy(&header[second], &request[second], 8);
   if (service.framing == config::Framing::kSockperf) {
     sockperf::make_reply(header, service.header_bytes + body_bytes);
   } else {

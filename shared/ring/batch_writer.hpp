@@ -3,12 +3,13 @@
 #include <bit>
 #include <cstddef>
 #include <cstring>
-#include <span>
+#include <utility>
 
 #include "ring/layout.hpp"
 
 namespace margay::ring {
 
+inline constexpr std::uint32_t kLineBytes = 64;
 /// How far ahead of a copy its ring is prefetched: enough to cover a miss in another core's cache.
 inline constexpr std::uint32_t kPrefetchBytes = 4096;
 
@@ -35,8 +36,10 @@ class BatchBudget {
 
   [[nodiscard]] std::uint32_t count() const { return count_; }
 
-  [[nodiscard]] BatchHeader header(std::uint32_t sequence) const {
-    return {count_, request_bytes_, reply_table_bytes(count_) + rooms_, sequence};
+  /// Whether an empty budget would take `count` requests of any size, so that none need be looked at.
+  [[nodiscard]] bool takes_any(std::uint32_t count) const {
+    return count <= shape_.max_batch && request_batch_bytes(count, shape_.max_body) <= request_limit_ &&
+           reply_batch_bytes(count, shape_.room_for(shape_.max_body)) <= reply_limit_;
   }
 
  private:
@@ -55,52 +58,42 @@ struct Ticket {
   std::uint16_t index = 0;
 };
 
-/// Writes the requests that a BatchBudget took, in the same order.
+/// Writes a batch of `count` requests, which a BatchBudget has allowed.
 class BatchWriter {
  public:
-  BatchWriter(std::byte* batch, const BatchHeader& header, const Shape& shape)
+  BatchWriter(std::byte* batch, std::uint32_t count, const Shape& shape)
       : batch_{batch},
         shape_{shape},
-        body_at_{request_table_bytes(header.count)},
-        room_at_{reply_table_bytes(header.count)} {
-    std::memcpy(batch, &header, sizeof header);
+        body_at_{request_table_bytes(count)},
+        room_at_{reply_table_bytes(count)} {}
+
+  /// Describes the next request, and returns the place for its body. Both sizes are at most kMaxBody.
+  std::byte* add(std::uint32_t body_bytes, std::uint64_t flow, Ticket& ticket) {
+    const std::uint32_t room_bytes = shape_.room_for(body_bytes);
+    ticket = std::bit_cast<Ticket>(room_at_ | std::uint64_t{room_bytes | count_ << 16U} << 32U);
+    // Packed here, since GCC would mask each field first. The header takes the first descriptor's place.
+    const std::uint64_t places = (body_at_ / kAlignment | body_bytes << 16U) |
+                                 std::uint64_t{room_at_ / kAlignment | room_bytes << 16U} << 32U;
+    std::byte* descriptor = batch_ + std::size_t{++count_} * sizeof(Descriptor);
+    std::memcpy(descriptor, &places, sizeof places);
+    std::memcpy(descriptor + offsetof(Descriptor, flow), &flow, sizeof flow);
+    room_at_ += aligned(room_bytes);
+    return batch_ + std::exchange(body_at_, body_at_ + aligned(body_bytes));
   }
 
-  void add(std::span<const std::byte> body, std::uint64_t flow, Ticket& ticket) {
-    const auto body_bytes = static_cast<std::uint32_t>(body.size());
-    const std::uint32_t room_bytes = shape_.room_for(body_bytes);
-    ticket.room_at = room_at_;
-    ticket.room_bytes = static_cast<std::uint16_t>(room_bytes);
-    ticket.index = static_cast<std::uint16_t>(index_);
-    Descriptor& descriptor =
-        reinterpret_cast<Descriptor*>(batch_)[++index_];  // The header takes one's place.
-    descriptor.body_at = static_cast<std::uint16_t>(body_at_ / kAlignment);
-    descriptor.body_bytes = static_cast<std::uint16_t>(body_bytes);
-    descriptor.room_at = static_cast<std::uint16_t>(room_at_ / kAlignment);
-    descriptor.room_bytes = static_cast<std::uint16_t>(room_bytes);
-    descriptor.flow = flow;
-    copy(body, batch_ + body_at_);
-    body_at_ += aligned(body_bytes);
-    room_at_ += aligned(room_bytes);
+  /// Writes the header, once every request has been added.
+  [[nodiscard]] BatchHeader finish(std::uint32_t sequence) const {
+    const BatchHeader header{count_, body_at_, room_at_, sequence};
+    std::memcpy(batch_, &header, sizeof header);
+    return header;
   }
 
  private:
-  /// For the bodies of the smallest frames, a call would cost more than the copy.
-  static void copy(std::span<const std::byte> body, std::byte* to) {
-    if (body.size() >= kAlignment && body.size() <= 2 * kAlignment) {
-      std::memcpy(to, body.data(), kAlignment);
-      std::memcpy(to + body.size() - kAlignment, body.last<kAlignment>().data(), kAlignment);
-    } else if (!body.empty()) {
-      for (std::size_t at = 0; at < body.size(); at += 64) __builtin_prefetch(to + at + kPrefetchBytes, 1);
-      std::memcpy(to, body.data(), body.size());
-    }
-  }
-
   std::byte* batch_;
   Shape shape_;
   std::uint32_t body_at_;
   std::uint32_t room_at_;
-  std::uint32_t index_ = 0;
+  std::uint32_t count_ = 0;
 };
 
 /// A request's result. It is read exactly once, because over shm the other side could change it between a

@@ -76,7 +76,8 @@ class Queue {
   void take(Bytes frame) {
     Datagram datagram{};
     const std::optional<Frame> kind = parse_frame(frame, self_, vouched_, datagram);
-    if (Datagram quick{}; PlainFrameReader{self_}.read(frame, vouched_, quick)) {
+    if (Datagram quick{};
+        PlainFrameReader{self_}.read(frame, vouched_, quick) && intact(quick.payload, quick.header_sum)) {
       require(!kind && quick.payload.data() == datagram.payload.data() &&
               quick.payload.size() == datagram.payload.size());
     }

@@ -17,18 +17,19 @@ void serve(std::span<const std::byte> payload, config::Framing framing, unsigned
   service.max_request = 40;
   service.backlog = 1;
   ServiceLedger ledger;
-  Outbox outbox;
-  FrontDesk desk{network, service, ledger, outbox};
+  Tally<Frame> other_frames;
+  Outbox outbox{1};
+  FrontDesk desk{network, service, ledger, other_frames, outbox};
   if (Request* request = desk.admit({nullptr, payload, {0xC6120001, 1}, 1}, {})) {
     expect(desk.body_of(*request).size() + header_bytes == payload.size(), "a body is never cut short");
     expect(payload.size() <= service.max_request, "max_request holds");
     request->wants_reply ? desk.answer(*request, desk.body_of(*request)) : desk.finish_one_way(*request);
   }
-  expect(outbox.replies.size() + outbox.releases.size() == 1, "the packet goes back once");
+  expect(outbox.replies().size() + outbox.releases().size() == 1, "the packet goes back once");
   expect(ledger.requests == 1 && ledger.in_flight == 0, "the request has ended");
-  if (outbox.replies.empty() || framing == config::Framing::kRaw) return;
+  if (outbox.replies().empty() || framing == config::Framing::kRaw) return;
 
-  const Reply& reply = outbox.replies.front();
+  const Reply& reply = outbox.replies().front();
   std::vector<std::byte> answer{reply.header.begin(), reply.header.begin() + reply.header_bytes};
   answer.insert(answer.end(), reply.body.begin(), reply.body.end());
   expect(answer.size() <= payload.size(), "an answer amplifies nothing");

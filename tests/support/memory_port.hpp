@@ -22,6 +22,7 @@ class MemoryPort {
     config::SocketAddress client;
     std::uint16_t service_port;
     std::string payload;
+    std::uint32_t header_sum = 0;  ///< As in Datagram.
   };
 
   void send(Packet packet) { inbound_.push_back(std::move(packet)); }
@@ -35,7 +36,7 @@ class MemoryPort {
     for (; count < datagrams.size() && !inbound_.empty(); inbound_.pop_front()) {
       auto packet = std::make_unique<Packet>(std::move(inbound_.front()));
       datagrams[count++] = {packet.get(), std::as_bytes(std::span{packet->payload}), packet->client,
-                            packet->service_port};
+                            packet->service_port, packet->header_sum};
       held_.emplace(datagrams[count - 1].origin, std::move(packet));
     }
     return {count, count};

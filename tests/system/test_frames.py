@@ -157,6 +157,8 @@ UNSERVED = {
         packet(chksum=0x1234) / udp(),
         packet() / udp(chksum=0x1234),
         SOUND[:-1] + b"!",
+        packet() / udp(chksum=0x1234, dport=6999),
+        packet(src="255.255.255.255") / udp(chksum=0x1234),
         packet(options=[IPOption_Router_Alert()]) / udp(chksum=0x1234),
         packet() / ICMP(chksum=0x1234) / BODY,
     ],
@@ -182,6 +184,21 @@ def test_unserved_frames_are_counted_by_kind_and_never_answered(site, kind):
     peer.send(*UNSERVED[kind])
     peer.expect_only_an_echo()
     assert frames_in(site.expect(replies=1)) == {kind: len(UNSERVED[kind])}
+
+
+def test_corrupt_frames_in_a_burst_of_large_ones_cost_the_others_nothing(site):
+    peer = serve(site)
+    bodies = [bytes([number]) * (1001 + number) for number in range(48)]
+    frames = [bytes(packet() / udp(body)) for body in bodies]
+    corrupt = {0, 17, 18, 47}
+    site.nf.freeze()  # So that they are received together.
+    peer.send(*(frame[:-1] + b"!" if number in corrupt else frame for number, frame in enumerate(frames)))
+    site.nf.thaw()
+    for number, body in enumerate(bodies):
+        if number not in corrupt:
+            peer.expect(echoed(body))
+    peer.expect_only_an_echo()
+    assert frames_in(site.expect(replies=len(bodies) - len(corrupt) + 1)) == {"bad_checksum": len(corrupt)}
 
 
 def questions_from(source):

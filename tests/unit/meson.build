@@ -4,7 +4,7 @@ unit_needs = [gtest, dependency('gmock', include_type: 'system')]
 unit_tests = {
   'shared': [[shared], ['config_errors', 'config_scalars', 'config', 'control', 'idler']],
   'host': [[host_core], ['residency', 'safetensors', 'thread_plan']],
-  'loop': [[simulation], ['group', 'many_lanes', 'rdma_choices', 'ring_protocol']],
+  'loop': [[simulation], ['group', 'many_lanes', 'rdma_choices', 'ring_protocol', 'staging']],
 }
 if dpdk.found()
   unit_tests += {'net': [[nf_net], ['flow_plan', 'fragment_table', 'frame', 'numa']]}

@@ -1,0 +1,152 @@
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <random>
+
+#include "group/body_copy.hpp"
+#include "support/rig.hpp"
+
+namespace margay::testing {
+namespace {
+
+std::string random_text(std::mt19937& random, std::size_t bytes) {
+  std::string text(bytes, '\0');
+  for (char& byte : text) byte = static_cast<char>(random());
+  return text;
+}
+
+/// The sum of headers whose checksum is right for `payload`. It owes nothing to the code under test.
+std::uint32_t header_sum_for(const std::string& payload) {
+  std::uint64_t sum = 0;
+  for (std::size_t i = 0; i < payload.size(); ++i) {
+    sum += std::uint64_t{static_cast<std::uint8_t>(payload[i])} << 8 * (i % 2);
+  }
+  return static_cast<std::uint32_t>(0xFFFF - sum % 0xFFFF);
+}
+
+void flip_a_bit(std::mt19937& random, std::string& payload) {
+  char& byte = payload[random() % payload.size()];
+  byte = static_cast<char>(byte ^ 1 << random() % 8);
+}
+
+/// Returns the copy's verdict, and checks that it wrote the body and nothing past the body's padding.
+bool copied(bool streaming, const std::string& payload, std::size_t header_bytes, std::uint32_t header_sum) {
+  struct alignas(ring::kAlignment) Chunk {
+    std::array<char, ring::kAlignment> bytes;
+  };
+  // Exactly sized, so that a sanitizer sees any read beyond it.
+  const std::vector<char> datagram{payload.begin(), payload.end()};
+  nf::Request request;
+  request.datagram = std::as_bytes(std::span{datagram});
+  request.header_sum = header_sum;
+  const auto body = request.datagram.subspan(header_bytes);
+  const std::size_t padded = ring::aligned(static_cast<std::uint32_t>(body.size()));
+  std::vector<Chunk> room(padded / sizeof(Chunk) + 1, Chunk{{'?'}});
+  auto* to = reinterpret_cast<std::byte*>(room.data());
+
+  const bool intact =
+      streaming ? nf::StreamingCopy{body}(request, body, to) : nf::CachedCopy{}(request, body, to);
+  EXPECT_TRUE(std::ranges::equal(body, std::span{to, body.size()}));
+  EXPECT_EQ(room.back().bytes, Chunk{{'?'}}.bytes);
+  return intact;
+}
+
+TEST(Staging, BothCopiesAreExactAndFindAFlippedBitAtEveryLength) {
+  std::mt19937 random{1};
+  for (std::size_t bytes = 1; bytes <= ring::kMaxBody; bytes += bytes < 200 ? 1 : 5021) {
+    for (const std::size_t header_bytes : {0U, 14U, 16U}) {
+      if (header_bytes > bytes) continue;
+      for (const bool streaming : {false, true}) {
+        SCOPED_TRACE(::testing::Message{} << bytes << " bytes, header " << header_bytes << ", " << streaming);
+        std::string payload = random() % 4 == 0 ? std::string(bytes, '\xFF') : random_text(random, bytes);
+        const std::uint32_t header_sum = header_sum_for(payload);
+        ASSERT_TRUE(copied(streaming, payload, header_bytes, header_sum));
+        flip_a_bit(random, payload);
+        ASSERT_FALSE(copied(streaming, payload, header_bytes, header_sum));
+        ASSERT_TRUE(copied(streaming, payload, header_bytes, 0));
+      }
+    }
+  }
+}
+
+/// Sends sound and corrupt datagrams into every state of a group that a seed can make.
+class MixedTraffic {
+ public:
+  explicit MixedTraffic(unsigned seed)
+      : random_{seed},
+        rig_{{std::string{"name: s, kernel: echo, max_request: 1400"} + either(", backlog: 40", "") +
+              either(", batch: 5", "") + either(", dispatch: flow", "")},
+             {std::string{"service: s, host: a"} + either(", count: 3", "") + either(", bytes: 8KiB", "")}} {}
+
+  void run() {
+    for (unsigned step = 0; step < 12; ++step) {
+      if (step == 1) rig_.connect();
+      const std::size_t typical = below(2) == 0 ? below(40) : 300 + below(1000);
+      const unsigned one_corrupt_in = below(2) == 0 ? 1 + below(40) : 1000;
+      for (unsigned count = below(65); count > 0; --count) {
+        send(below(8) == 0 ? below(1450) : typical, below(one_corrupt_in) == 0);
+      }
+      rig_.pass(below(2) == 0 ? kTick : Duration{1});
+      ASSERT_EQ(rig_.ledger().services[0].requests, requests_);
+      ASSERT_EQ(rig_.ledger().frames[nf::Frame::kBadChecksum], corrupt_);
+      if (below(3) == 0) rig_.settle();
+    }
+    rig_.settle();
+    check_answers();
+  }
+
+ private:
+  unsigned below(unsigned bound) { return static_cast<unsigned>(random_() % bound); }
+  const char* either(const char* rare, const char* usual) { return below(3) == 0 ? rare : usual; }
+
+  void send(std::size_t body_bytes, bool corrupt) {
+    const std::string body = random_text(random_, body_bytes);
+    const std::uint64_t id = next_id_++;
+    MemoryPort::Packet packet{{kClientAddress, static_cast<std::uint16_t>(1 + below(9))},
+                              below(30) == 0 ? kNoService : kService,
+                              margay_request(id, body)};
+    // Some come checked by the port.
+    if (corrupt || below(5) > 0) packet.header_sum = header_sum_for(packet.payload);
+    if (corrupt) {
+      flip_a_bit(random_, packet.payload);
+      ++corrupt_;
+    } else if (packet.service_port == kService) {
+      waiting_.emplace(id, body);
+      ++requests_;
+    }
+    rig_.port().send(std::move(packet));
+  }
+
+  void check_answers() {
+    for (const Answer& answer : rig_.take_answers()) {
+      const auto request = waiting_.extract(answer.id);
+      ASSERT_FALSE(request.empty()) << answer;
+      ASSERT_EQ(answer.body, answer.status == framing::Status::kOk ? request.mapped() : "");
+    }
+    EXPECT_TRUE(waiting_.empty());
+    EXPECT_GT(rig_.ledger().services[0].replies, 0U);
+    EXPECT_EQ(rig_.channel().failure(), nullptr);
+    EXPECT_EQ(rig_.port().packets_held(), 0U);
+  }
+
+  static constexpr std::uint16_t kService = 1;
+  static constexpr std::uint16_t kNoService = 2;
+
+  std::mt19937 random_;
+  Rig rig_;
+  std::map<std::uint64_t, std::string> waiting_;
+  std::uint64_t next_id_ = 0;
+  std::uint64_t requests_ = 0;
+  std::uint64_t corrupt_ = 0;
+};
+
+TEST(Staging, ACorruptDatagramIsNeverARequestAndCostsNoOtherItsAnswer) {
+  const unsigned seeds = std::getenv("MARGAY_EMULATED") != nullptr ? 5 : 60;
+  for (unsigned seed = 0; seed < seeds && !HasFailure(); ++seed) {
+    SCOPED_TRACE(::testing::Message{} << "seed " << seed);
+    MixedTraffic{seed}.run();
+  }
+}
+
+}  // namespace
+}  // namespace margay::testing
