@@ -201,6 +201,7 @@ void Dispatcher::finish_batch(Worker& worker, const std::byte* replies, Time now
 [[gnu::always_inline]] inline void Dispatcher::finish(Request& request, ring::Result result,
                                                       const std::byte* replies) {
   if (result.outcome == ring::Outcome::kReply && request.wants_reply) [[likely]] {
+    __builtin_prefetch(replies + request.ticket.room_at);
     desk_.answer(request, {replies + request.ticket.room_at, result.reply_bytes});
   } else if (result.outcome == ring::Outcome::kReply || result.outcome == ring::Outcome::kNoReply) {
     desk_.finish_one_way(request);

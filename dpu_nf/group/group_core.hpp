@@ -9,8 +9,10 @@
 
 namespace margay::nf {
 
-/// Frames that one pass may receive, so that a flood cannot keep replies waiting.
-inline constexpr unsigned kMostFramesPerPass = 8 * kBurst;
+/// Frames that one pass may receive, so that a flood cannot keep replies waiting. The bound grows with the
+/// services.
+inline constexpr unsigned kUsualFramesPerPass = 64;
+inline constexpr unsigned kMostFramesPerPass = 256;
 
 /// The most packets that a group holds between passes.
 std::size_t total_backlog(const config::Config& config);
@@ -41,7 +43,7 @@ class GroupCore {
   /// How many frames a pass takes, if they are waiting. Where many services share them it takes more, or each
   /// batch would be too small to repay its cost.
   [[nodiscard]] std::size_t frames_per_pass() const {
-    return std::clamp<std::size_t>(8 * with_queues_.size(), 2 * kBurst, kMostFramesPerPass);
+    return std::clamp<std::size_t>(8 * with_queues_.size(), kUsualFramesPerPass, kMostFramesPerPass);
   }
   void admit(std::span<const Datagram> datagrams, Time now);
   unsigned stage_batches(Time now);

@@ -43,6 +43,8 @@ concept Port = requires(T port, std::span<Datagram> datagrams, Tally<Frame>& oth
   port.release(origins);
 };
 
-inline constexpr unsigned kBurst = 32;
+/// Frames that are received at once. At 32, the prefetches of their admission come faster than a core takes
+/// them.
+inline constexpr unsigned kBurst = 16;
 
 }  // namespace margay::nf

@@ -14,6 +14,8 @@
 namespace margay::nf {
 namespace {
 
+constexpr std::size_t kSendBurst = 32;
+
 void set_length(rte_mbuf& packet, std::size_t bytes) {
   packet.pkt_len = packet.data_len = static_cast<std::uint16_t>(bytes);
   packet.ol_flags = 0;
@@ -24,9 +26,8 @@ std::span<std::byte> frame_of(rte_mbuf& packet) {
   return {data_of(packet), packet.nb_segs == 1 ? packet.data_len : std::size_t{0}};
 }
 
-/// The mbuf, and where the frame usually starts: reading the mbuf to be sure would be waiting for it.
-void prefetch_packet(const rte_mbuf* packet) {
-  rte_prefetch0(packet);
+/// Where the frame usually starts: reading the mbuf to be sure would be waiting for it.
+void prefetch_frame(const rte_mbuf* packet) {
   rte_prefetch0(reinterpret_cast<const std::byte*>(packet + 1) + RTE_PKTMBUF_HEADROOM);
 }
 
@@ -58,7 +59,7 @@ Burst DpdkQueue::receive(std::span<Datagram> datagrams, Tally<Frame>& other_fram
   std::array<rte_mbuf*, kBurst> buffer;  // NOLINT(*-member-init): the burst fills what it reports
   Burst burst{.frames = rte_eth_rx_burst(port_, queue_, buffer.data(), kBurst)};
   const auto packets = std::span{buffer}.first(burst.frames);
-  for (rte_mbuf* packet : packets) rte_prefetch0(data_of(*packet));
+  for (const rte_mbuf* packet : packets) prefetch_frame(packet);
 
   Datagram* next = datagrams.data();
   for (rte_mbuf* packet : packets) {
@@ -96,7 +97,10 @@ Burst DpdkQueue::receive(std::span<Datagram> datagrams, Tally<Frame>& other_fram
 template <bool kOffload>
 std::size_t DpdkQueue::frame_replies(std::span<const Reply> replies, rte_mbuf** packets) const {
   const std::size_t frame_payload = self_.network.frame_payload();
-  for (const Reply& reply : replies) prefetch_packet(static_cast<const rte_mbuf*>(reply.origin));
+  for (const Reply& reply : replies) {
+    rte_prefetch0(reply.origin);
+    prefetch_frame(static_cast<const rte_mbuf*>(reply.origin));
+  }
   rte_mbuf** next = packets;
   for (const Reply& reply : replies) {
     if (reply.header_bytes + reply.body.size() > frame_payload) [[unlikely]]
@@ -114,11 +118,11 @@ std::size_t DpdkQueue::frame_replies(std::span<const Reply> replies, rte_mbuf** 
 }
 
 std::size_t DpdkQueue::transmit(std::span<const Reply> replies) {
-  std::array<rte_mbuf*, kBurst> packets;  // NOLINT(*-member-init): filled before each use
+  std::array<rte_mbuf*, kSendBurst> packets;  // NOLINT(*-member-init): filled before each use
   std::size_t taken = 0;
   std::size_t sent = 0;
   while (taken < replies.size() && sent == taken) {
-    const auto burst = replies.subspan(taken, std::min<std::size_t>(kBurst, replies.size() - taken));
+    const auto burst = replies.subspan(taken, std::min(kSendBurst, replies.size() - taken));
     const std::size_t count = checksum_offload_ ? frame_replies<true>(burst, packets.data())
                                                 : frame_replies<false>(burst, packets.data());
     if (count > 0) [[likely]] {
