@@ -36,7 +36,8 @@ class Idler {
   }
 
  private:
-  static constexpr unsigned kSpinTurns = 32;
+  /// Enough to meet a quick answer from another core. A program that shares this one waits through them all.
+  static constexpr unsigned kSpinTurns = 8;
   static constexpr Duration kYieldFor = std::chrono::milliseconds{2};
   static constexpr Duration kLongestNap = std::chrono::milliseconds{1};
 
