@@ -1,9 +1,9 @@
 """Round trip: sockperf ping-pong at 64 bytes, beside sockperf's own server on the same veth.
 
-Each side first gets a search for its best settings, one run of each, and the winners are then measured
-afresh. margay tries each way to place the client, the lcore and the worker, and then each virtual port. A
-program that has a core to itself polls; those that share one block (the client) or use `idle: adaptive`.
-sockperf's server tries blocking and polling, on the client's core and on another.
+Each side first gets a search for its best settings, the better of two runs of each, and the winners are then
+measured afresh. margay tries each way to place the client, the lcore and the worker, and then each virtual
+port. A program that has a core to itself polls; those that share one block (the client) or use
+`idle: adaptive`. sockperf's server tries blocking and polling, on the client's core and on another.
 
 Two more figures show whether the cores are the limit. One is the context switches a round trip: three busy
 programs on two cores cannot do without them, and two can. The other is a bare socket server that passes each
@@ -106,7 +106,7 @@ def _search(candidates: Mapping[str, Callable[[], Trips]]) -> dict[str, float]:
     medians = {}
     for name, candidate in candidates.items():
         try:
-            medians[name] = candidate().median_us
+            medians[name] = min(candidate().median_us, candidate().median_us)
         except UnavailableError as error:
             if not medians:
                 raise
