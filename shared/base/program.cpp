@@ -5,6 +5,8 @@
 #include <spdlog/spdlog.h>
 #include <systemd/sd-daemon.h>
 
+#include <algorithm>
+#include <cerrno>
 #include <csignal>
 
 #include "base/errors.hpp"
@@ -48,9 +50,14 @@ void hold_stop_signals() {
 
 bool wait_for_stop_signal(Duration limit) {
   const sigset_t signals = stop_signals();
-  const timespec timeout{.tv_sec = limit / std::chrono::seconds{1},
-                         .tv_nsec = (limit % std::chrono::seconds{1}).count()};
-  return sigtimedwait(&signals, nullptr, &timeout) > 0;
+  // Another signal, or being stopped and continued, ends the wait early.
+  for (const Time deadline = Clock::now() + limit;;
+       limit = std::max(deadline - Clock::now(), Duration::zero())) {
+    const timespec timeout{.tv_sec = limit / std::chrono::seconds{1},
+                           .tv_nsec = (limit % std::chrono::seconds{1}).count()};
+    if (sigtimedwait(&signals, nullptr, &timeout) > 0) return true;
+    if (errno != EINTR) return false;
+  }
 }
 
 }  // namespace margay

@@ -11,7 +11,6 @@
 #include <initializer_list>
 
 #include "base/errors.hpp"
-
 #include "base/text.hpp"
 
 namespace margay::config {

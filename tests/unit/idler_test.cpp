@@ -6,6 +6,8 @@
 #include <atomic>
 #include <csignal>
 
+#include "base/program.hpp"
+
 namespace margay {
 namespace {
 
@@ -23,6 +25,21 @@ TEST(Idler, ANapEndsWhileSignalsKeepComing) {
     }};
     for (unsigned nap = 0; nap < 20; ++nap) idler.after_turn(false);
     EXPECT_FALSE(storm_is_over);
+  }
+  static_cast<void>(std::signal(SIGUSR1, earlier_handler));
+}
+
+TEST(StopSignal, OtherSignalsDoNotCutTheWaitShort) {
+  const auto earlier_handler = std::signal(SIGUSR1, [](int) {});
+  {
+    const std::jthread storm{[waiter = pthread_self()](const std::stop_token& stop) {
+      for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds{1}))
+        pthread_kill(waiter, SIGUSR1);
+    }};
+    constexpr std::chrono::milliseconds kLimit{50};
+    const Time began = Clock::now();
+    EXPECT_FALSE(wait_for_stop_signal(kLimit));
+    EXPECT_GE(Clock::now() - began, kLimit);
   }
   static_cast<void>(std::signal(SIGUSR1, earlier_handler));
 }
