@@ -44,29 +44,6 @@ Worker& Dispatcher::add_worker(std::uint32_t index_on_link) {
   return worker;
 }
 
-std::span<const Datagram> Dispatcher::admit(std::span<const Datagram> datagrams, Time now) {
-  auto next = datagrams.begin();
-  const std::span<const std::byte> ring = next_batch_;
-  // With no older request before them, these will probably be staged in this pass, and can be vetted then.
-  const bool vet_later = !by_flow() && open_workers_ > 0 && queue_is_fresh(now);
-  for (const auto port = service_.udp_port; next != datagrams.end() && next->service_port == port; ++next) {
-    // The worker's cache holds these lines. A core drops prefetches that come in a rush, so each request
-    // claims one.
-    if (const std::size_t at = std::size_t{queued_} * ring::kLineBytes; at < ring.size()) [[likely]]
-      __builtin_prefetch(&ring[at], 1);
-    Request* request = desk_.admit(*next, now);
-    if (request == nullptr) [[unlikely]]
-      continue;
-    if (vet_later) [[likely]] {
-      ++queued_;
-      queue_.push_back(*request);
-    } else if (desk_.vet(*request)) {
-      enqueue(*request);
-    }
-  }
-  return {next, datagrams.end()};
-}
-
 void Dispatcher::enqueue(Request& request) {
   if (open_workers_ == 0) [[unlikely]] {
     desk_.drop(request, Drop::kNoHost);
@@ -105,15 +82,16 @@ unsigned Dispatcher::stage(Time now) {
     if (worker == nullptr) break;
     if (stage_batch(*worker, now)) ++batches;
     rerank(*worker, false);
-    const Worker* likeliest = least_loaded();
+    const Worker* likeliest = open_workers_ > 1 ? least_loaded() : nullptr;
     if (likeliest == nullptr) likeliest = worker;
     next_batch_ = likeliest->channel->next_batch_start(likeliest->index);
   }
-  if (queue_is_fresh(now)) vet_queue();
+  if (vet_later_) vet_queue();
   return batches;
 }
 
 void Dispatcher::vet_queue() {
+  vet_later_ = false;
   for (RequestList left = std::exchange(queue_, {}); !left.empty();) {
     if (Request& request = left.pop_front(); desk_.vet(request)) {
       queue_.push_back(request);

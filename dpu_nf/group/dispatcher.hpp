@@ -46,9 +46,6 @@ class Dispatcher {
   void requeue();
 
  private:
-  [[nodiscard]] bool queue_is_fresh(Time now) const {
-    return queue_.empty() || queue_.front()->arrival == now;
-  }
   void vet_queue();
   void enqueue(Request& request);
   Worker& worker_for(std::uint64_t flow);
@@ -69,6 +66,7 @@ class Dispatcher {
   OverloadGuard guard_;
   FrontDesk desk_;
   RequestList queue_;
+  bool vet_later_ = false;                 ///< `queue_` may hold corrupt requests, until this pass's `stage`.
   unsigned queued_ = 0;                    ///< In `queue_` and in the workers' own queues.
   std::span<const std::byte> next_batch_;  ///< A guess that is only prefetched, so it may outlive its link.
   std::deque<Worker> workers_;
@@ -76,5 +74,33 @@ class Dispatcher {
   /// Workers by load, so that the choice costs the same for any number. The last rank cannot take a batch.
   std::array<std::list<Worker*>, ring::kBatchesPerWorker + 1> ranks_;
 };
+
+// Where services take turns, this is called for each datagram, so it is compiled into its caller.
+[[gnu::always_inline]] inline std::span<const Datagram> Dispatcher::admit(std::span<const Datagram> datagrams,
+                                                                          Time now) {
+  auto next = datagrams.begin();
+  const std::span<const std::byte> ring = next_batch_;
+  for (const auto port = service_.udp_port; next != datagrams.end() && next->service_port == port; ++next) {
+    // The worker's cache holds these lines. A core drops prefetches that come in a rush, so each request
+    // claims one.
+    if (const std::size_t at = std::size_t{queued_} * ring::kLineBytes; at < ring.size()) [[likely]]
+      __builtin_prefetch(&ring[at], 1);
+    // A corrupt request must not make a sound one `busy`.
+    if (desk_.full() && vet_later_) [[unlikely]]
+      vet_queue();
+    Request* request = desk_.admit(*next, now);
+    if (request == nullptr) [[unlikely]]
+      continue;
+    // With no older request before it, it will probably be staged in this pass, and can be vetted then.
+    if (vet_later_ || (queue_.empty() && !by_flow() && open_workers_ > 0)) [[likely]] {
+      vet_later_ = true;
+      ++queued_;
+      queue_.push_back(*request);
+    } else if (desk_.vet(*request)) {
+      enqueue(*request);
+    }
+  }
+  return {next, datagrams.end()};
+}
 
 }  // namespace margay::nf

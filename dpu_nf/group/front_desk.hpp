@@ -22,6 +22,8 @@ class FrontDesk {
   /// False if the request is corrupt. It has then ended, and counts as a broken frame and never as a request.
   bool vet(Request& request);
 
+  [[nodiscard]] bool full() const { return unused_ == nullptr; }
+
   void answer(Request& request, std::span<const std::byte> body);
   void finish_one_way(Request& request);
   void drop(Request& request, Drop reason);
@@ -65,7 +67,7 @@ class FrontDesk {
     return turn_away(datagram, wants_reply, Drop::kBadRequest);
   if (datagram.payload.size() > service_.max_request) [[unlikely]]
     return turn_away(datagram, wants_reply, Drop::kTooLarge);
-  if (unused_ == nullptr) [[unlikely]]
+  if (full()) [[unlikely]]
     return turn_away(datagram, wants_reply, Drop::kBusy);
 
   ++ledger_.in_flight;

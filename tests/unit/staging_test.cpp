@@ -69,6 +69,21 @@ TEST(Staging, BothCopiesAreExactAndFindAFlippedBitAtEveryLength) {
   }
 }
 
+TEST(Staging, CorruptDatagramsTakeNoRoomInTheBacklog) {
+  Rig rig{{"name: s, kernel: echo, backlog: 8"}, {"service: s, host: a"}};
+  rig.connect();
+  const std::string sound = margay_request(99, "x");
+  std::vector<Answer> expected;
+  for (unsigned round = 0; round < 8; ++round) {
+    for (unsigned i = 0; i < 7; ++i) {
+      rig.port().send({{kClientAddress, 1}, 1, margay_request(99, "y"), header_sum_for(sound)});
+    }
+    expected.push_back({rig.send("z"), framing::Status::kOk, "z"});
+  }
+  rig.settle();
+  EXPECT_EQ(rig.take_answers(), expected);
+}
+
 /// Sends sound and corrupt datagrams into every state of a group that a seed can make.
 class MixedTraffic {
  public:
