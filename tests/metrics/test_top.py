@@ -207,7 +207,7 @@ def test_the_time_before_it_looked_gets_no_mark(site):
 def test_many_services_scroll_and_any_size_is_drawn(site):
     names = [f"service-{number}" for number in range(60)]
     site.hold(serving(lambda step: steady_page(step, names)))
-    window = Window(site, width=100, height=24)
+    window = Window(site, width=100, height=24, environment="LC_ALL=C.UTF-8 LINES=24 COLUMNS=80")
     whole = "^service-0 12.5k 12.3k 200 17 4.5 3/4 2 .*▇$", r"^1-\d of 60$", "^b down", "^queue 3 12.5k 25% ━"
     window.shows(*whole)
     window.tmux("send-keys", "End")

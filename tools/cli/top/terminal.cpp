@@ -55,6 +55,9 @@ void Terminal::Restore::operator()(SCREEN* curses) const {
 Terminal::Terminal() {
   static_cast<void>(std::setlocale(LC_CTYPE, ""));
   unicode_ = std::string_view{nl_langinfo(CODESET)} == "UTF-8";
+  // Exported LINES and COLUMNS would fix the size, whatever became of the window.
+  unsetenv("LINES");
+  unsetenv("COLUMNS");
   curses_.reset(newterm(nullptr, stdout, stdin));
   if (!curses_ || tigetstr("cup") == nullptr) {
     const char* name = std::getenv("TERM");
