@@ -5,8 +5,8 @@ docstring gives the method. Its `measure(plan: Plan) -> list[Figure]` raises Rig
 """
 
 import argparse
-import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,10 +37,13 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def duration(text: str) -> float:
-    if math.isnan(float(text)) or not 0.01 <= float(text) <= 3600:
-        raise argparse.ArgumentTypeError("must be from 0.01 to 3600")
-    return float(text)
+def duration_up_to(most: int) -> Callable[[str], float]:
+    def duration(text: str) -> float:
+        if not 0.01 <= float(text) <= most:
+            raise argparse.ArgumentTypeError(f"must be from 0.01 to {most}")
+        return float(text)
+
+    return duration
 
 
 def parse(arguments: list[str] | None = None) -> argparse.Namespace:
@@ -63,7 +66,7 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     add("--seconds", type=positive, metavar="N", help="length of a run (default: as listed below)")
     add(
         "--stall-after",
-        type=duration,
+        type=duration_up_to(3600),
         default=0.25,
         metavar="SECONDS",
         help="a pause this long fails a benchmark (default: %(default)s)",

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from bench.figures import Figure, report, write_json
-from bench.options import duration, positive
+from bench.options import duration_up_to, positive
 from checks.command import run_command
 from rig.errors import RigError, UnavailableError
 
@@ -19,6 +19,7 @@ from .runs import Bench
 
 
 def parse_options() -> argparse.Namespace:
+    duration = duration_up_to(600)
     parser = argparse.ArgumentParser(
         prog="python3 -m bench.gpu",
         description="Measures margay and its peers on a GPU, in turns, and fails if a run fails or margay "
