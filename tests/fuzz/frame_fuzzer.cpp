@@ -76,10 +76,11 @@ class Queue {
   void take(Bytes frame) {
     Datagram datagram{};
     const std::optional<Frame> kind = parse_frame(frame, self_, vouched_, datagram);
-    if (Datagram quick{};
-        PlainFrameReader{self_}.read(frame, vouched_, quick) && intact(quick.payload, quick.header_sum)) {
-      require(!kind && quick.payload.data() == datagram.payload.data() &&
-              quick.payload.size() == datagram.payload.size());
+    if (Datagram quick{}; PlainFrameReader{self_}.read(frame, vouched_, quick)) {
+      require(intact(quick.payload, quick.header_sum)
+                  ? !kind && quick.payload.data() == datagram.payload.data() &&
+                        quick.payload.size() == datagram.payload.size()
+                  : kind == Frame::kBadChecksum);
     }
     if (!kind) {
       require(inside(datagram.payload, frame));

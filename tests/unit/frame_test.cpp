@@ -66,10 +66,13 @@ class Frames : public ::testing::Test {
       return std::tuple{each.payload.data(), each.payload.size(), each.client.address, each.client.port,
                         each.service_port};
     };
-    if (Datagram quick{};
-        PlainFrameReader{self}.read(bytes, vouched, quick) && intact(quick.payload, quick.header_sum)) {
-      EXPECT_TRUE(!other && fields(quick) == fields(datagram));
-      ++plain_frames;
+    if (Datagram quick{}; PlainFrameReader{self}.read(bytes, vouched, quick)) {
+      if (intact(quick.payload, quick.header_sum)) {
+        EXPECT_TRUE(!other && fields(quick) == fields(datagram));
+        ++plain_frames;
+      } else {
+        EXPECT_EQ(other, Frame::kBadChecksum);
+      }
     }
     return other;
   }
