@@ -1,23 +1,23 @@
-# Everything but net/ builds without DPDK, so tests run the shipped loop on machines that lack it.
+# Everything but edge/dpdk/ builds without DPDK, so tests run the shipped loop on machines that lack it.
 nf_core = declare_dependency(
   include_directories: '.',
   dependencies: shared,
   link_with: static_library('nf_core',
-    'control/host_connection.cpp',
-    'control/host_keeper.cpp',
-    'control/supervisor.cpp',
-    'group/body_copy.cpp',
-    'group/checksum.cpp',
-    'group/dispatcher.cpp',
-    'group/front_desk.cpp',
+    'host/host_connection.cpp',
+    'host/host_keeper.cpp',
+    'supervisor.cpp',
+    'edge/dpdk/body_copy.cpp',
+    'edge/dpdk/checksum.cpp',
+    'service/dispatcher.cpp',
+    'service/front_desk.cpp',
     'group/group_core.cpp',
-    'group/host_lane.cpp',
-    'link/channel.cpp',
-    'link/send_queue.cpp',
-    'link/shm_transport.cpp',
-    'link/verbs_link.cpp',
-    'link/verbs_plan.cpp',
-    'link/verbs_transport.cpp',
+    'host/remote_host.cpp',
+    'host/link/channel.cpp',
+    'host/link/send_queue.cpp',
+    'host/link/shm_transport.cpp',
+    'host/link/verbs_link.cpp',
+    'host/link/verbs_plan.cpp',
+    'host/link/verbs_transport.cpp',
     'metrics/catalogue.cpp',
     'metrics/exposition.cpp',
     'metrics/reading.cpp',
@@ -29,7 +29,7 @@ nf_core = declare_dependency(
 )
 
 if dpdk.found()
-  subdir('net')
+  subdir('edge/dpdk')
   margay_nf = executable('margay-nf', 'main.cpp', 'metrics/endpoint.cpp', 'serve.cpp',
     dependencies: [nf_net, cli11, dependency('libmicrohttpd', version: '>= 0.9.71', include_type: 'system')],
     override_options: cold,

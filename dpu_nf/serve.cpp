@@ -3,13 +3,13 @@
 #include <spdlog/spdlog.h>
 
 #include "base/program.hpp"
-#include "control/supervisor.hpp"
+#include "edge/dpdk/dpdk_port.hpp"
+#include "edge/dpdk/eal.hpp"
+#include "edge/dpdk/link_watch.hpp"
+#include "edge/dpdk/numa.hpp"
 #include "group/group.hpp"
 #include "metrics/endpoint.hpp"
-#include "net/dpdk_port.hpp"
-#include "net/eal.hpp"
-#include "net/link_watch.hpp"
-#include "net/numa.hpp"
+#include "supervisor.hpp"
 
 namespace margay::nf {
 namespace {

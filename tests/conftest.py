@@ -1,6 +1,6 @@
 """The `site` fixture, for the tests that run the real programs here and in the Soft-RoCE guest.
 
-To run some by hand: PYTHONPATH=tools /usr/bin/python3 -m pytest tests/system
+To run some by hand: PYTHONPATH=tools/lib:tests /usr/bin/python3 -m pytest tests/system
 """
 
 from contextlib import ExitStack

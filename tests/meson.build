@@ -9,8 +9,8 @@ pytest = ['-B', '-m', 'pytest', '-p', 'no:cacheprovider', '-ra', '--tb=short']
 # Every test also writes XML here, from which tools/test counts cases.
 test_results = meson.project_build_root() / 'test-results'
 test_env = environment({'MARGAY_BUILD_DIR': meson.project_build_root()})
-test_env.prepend('PYTHONPATH', meson.project_source_root() / 'tools', meson.project_source_root() / 'tools/python',
-                 meson.current_source_dir())
+test_env.prepend('PYTHONPATH', meson.project_source_root() / 'tools/lib', meson.project_source_root() / 'tools',
+                 meson.project_source_root() / 'clients/python', meson.current_source_dir())
 test_support = include_directories('.')
 
 socket_nf = executable('socket-nf', 'support/socket_nf.cpp',
@@ -34,6 +34,8 @@ subdir('simulation')
 subdir('fuzz')
 subdir('cli')
 subdir('client')
+subdir('device')
+subdir('plugin')
 subdir('gpu')
 subdir('gpu_bench')
 if dpdk.found()
@@ -44,5 +46,6 @@ if dpdk.found()
   subdir('metrics')
   subdir('install')
   subdir('bench')
+  subdir('compat')
   subdir('rdma')
 endif

@@ -26,7 +26,7 @@ class Group : public GroupCore {
     return work;
   }
 
-  void run(config::Idle policy, const std::stop_token& stop) {
+  void run(Idle policy, const std::stop_token& stop) {
     Idler idler{policy};
     for (Time now = Clock::now(); !stop.stop_requested();) {
       const bool worked = poll_once(now) > 0;

@@ -39,7 +39,7 @@ void GroupCore::do_housekeeping(Time now) {
     return service.in_flight == 0;
   });
   if (const std::unique_lock lock{snapshot_mutex_, std::try_to_lock}) snapshot_ = ledger_;
-  for (HostLane& lane : lanes_) lane.follow_dock();
+  for (RemoteHost& lane : lanes_) lane.follow_handoff();
   with_queues_.clear();
   for (Dispatcher& dispatcher : dispatchers_) {
     dispatcher.keep_house(now);
@@ -71,7 +71,7 @@ unsigned GroupCore::stage_batches(Time now) {
 
 unsigned GroupCore::exchange_with_hosts(Time now) {
   unsigned work = 0;
-  for (HostLane& lane : lanes_) work += lane.exchange(now, ledger_);
+  for (RemoteHost& lane : lanes_) work += lane.exchange(now, ledger_);
   return work;
 }
 

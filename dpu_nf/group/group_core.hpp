@@ -5,7 +5,7 @@
 #include <deque>
 #include <mutex>
 
-#include "group/host_lane.hpp"
+#include "host/remote_host.hpp"
 
 namespace margay::nf {
 
@@ -24,7 +24,7 @@ class GroupCore {
   GroupCore(const config::Config& config, const config::Group& group);
 
   // These may be called from any thread.
-  [[nodiscard]] Dock& dock(std::size_t host) { return lanes_[host].dock(); }
+  [[nodiscard]] ChannelHandoff& handoff(std::size_t host) { return lanes_[host].handoff(); }
   /// A group starts closed. While it is, frames wait in the port.
   void set_receiving(bool receiving) { receiving_wanted_ = receiving; }
   /// True once the group has stopped receiving and holds no request.
@@ -61,7 +61,7 @@ class GroupCore {
   std::deque<Dispatcher> dispatchers_;
   std::vector<Dispatcher*> by_udp_port_;
   std::vector<Dispatcher*> with_queues_;
-  std::vector<HostLane> lanes_;
+  std::vector<RemoteHost> lanes_;
   Time next_housekeeping_;
 
   std::atomic<bool> receiving_wanted_ = false;

@@ -6,7 +6,7 @@
 
 namespace margay::host {
 
-std::unique_ptr<Backend> make_backend(const config::Host& host, config::Idle idle) {
+std::unique_ptr<Backend> make_backend(const config::Host& host, Idle idle) {
   if (host.backend == config::Backend::kCpu) {
     spdlog::info("using the cpu backend");
     return make_cpu_backend(host, idle);

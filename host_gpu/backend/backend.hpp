@@ -31,7 +31,7 @@ struct Crew {
   const detail::KernelTable* kernel;
   const void* instance;
   unsigned threads;
-  std::vector<detail::Site> sites;
+  std::vector<detail::WorkerSpec> specs;
 };
 
 /// Why the workers can no longer run.
@@ -65,9 +65,9 @@ class Backend {
 };
 
 /// The backend that the host's config names. Logs which it is.
-std::unique_ptr<Backend> make_backend(const config::Host& host, config::Idle idle);
+std::unique_ptr<Backend> make_backend(const config::Host& host, Idle idle);
 
-std::unique_ptr<Backend> make_cpu_backend(const config::Host& host, config::Idle idle);
+std::unique_ptr<Backend> make_cpu_backend(const config::Host& host, Idle idle);
 std::unique_ptr<Backend> make_cuda_backend(const config::Host& host);
 /// Why the cuda backend cannot run on this machine, if it cannot.
 std::optional<std::string> why_no_gpu();

@@ -28,8 +28,7 @@ unsigned usable_cpus() {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(std::optional<unsigned> most_threads, config::Idle idle)
-      : most_threads_{most_threads}, idle_{idle} {}
+  CpuBackend(std::optional<unsigned> most_threads, Idle idle) : most_threads_{most_threads}, idle_{idle} {}
 
   [[nodiscard]] bool on_gpu() const override { return false; }
   [[nodiscard]] std::uint64_t on_chip_limit() const override { return kOnChipBytes; }
@@ -46,14 +45,14 @@ class CpuBackend final : public Backend {
   void start(std::span<const Crew> crews) override {
     std::vector<std::size_t> counts;
     for (const Crew& crew : crews) {
-      counts.push_back(crew.sites.size());
-      for (const detail::Site& site : crew.sites) {
+      counts.push_back(crew.specs.size());
+      for (const detail::WorkerSpec& spec : crew.specs) {
         Worker& worker = workers_.emplace_back();
         worker.service = crew.service;
         worker.kernel = crew.kernel;
         worker.instance = crew.instance;
-        worker.on_chip = allocate(nullptr, site.on_chip_bytes);
-        worker.desk.site = site;
+        worker.on_chip = allocate(nullptr, spec.on_chip_bytes);
+        worker.state.spec = spec;
       }
     }
     running_ = workers_.size();
@@ -85,7 +84,7 @@ class CpuBackend final : public Backend {
     const detail::KernelTable* kernel = nullptr;
     const void* instance = nullptr;
     std::byte* on_chip = nullptr;
-    detail::Desk desk{};
+    detail::WorkerState state{};
   };
 
   /// A thread mostly visits its own workers, whose memory is in its cache. Now and then it visits more, so
@@ -111,9 +110,9 @@ class CpuBackend final : public Backend {
       return false;
     }
     const detail::Lane lane;
-    const bool was_lent = worker.desk.published != nullptr;
-    const detail::Turn turn = worker.kernel->cpu_turn(worker.instance, &worker.desk, worker.on_chip, &lane);
-    if (const bool lent = worker.desk.published != nullptr; lent != was_lent) lent_ += lent ? 1 : -1;
+    const bool was_lent = worker.state.published != nullptr;
+    const detail::Turn turn = worker.kernel->cpu_turn(worker.instance, &worker.state, worker.on_chip, &lane);
+    if (const bool lent = worker.state.published != nullptr; lent != was_lent) lent_ += lent ? 1 : -1;
     if (turn == detail::Turn::kExited) {
       --running_;
     } else {
@@ -123,7 +122,7 @@ class CpuBackend final : public Backend {
   }
 
   std::optional<unsigned> most_threads_;
-  config::Idle idle_;
+  Idle idle_;
   std::vector<Mapping> mappings_;
   std::deque<Worker> workers_;
   std::atomic<std::size_t> running_ = 0;
@@ -134,7 +133,7 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cpu_backend(const config::Host& host, config::Idle idle) {
+std::unique_ptr<Backend> make_cpu_backend(const config::Host& host, Idle idle) {
   return std::make_unique<CpuBackend>(host.threads, idle);
 }
 

@@ -48,7 +48,7 @@ class CudaBackend final : public Backend {
 
   [[nodiscard]] bool on_gpu() const override { return true; }
   [[nodiscard]] std::uint64_t on_chip_limit() const override {
-    return properties_.sharedMemPerBlockOptin - sizeof(detail::Desk);
+    return properties_.sharedMemPerBlockOptin - sizeof(detail::WorkerState);
   }
 
   std::byte* allocate(const void* initial, std::size_t bytes) override {
@@ -152,11 +152,12 @@ class CudaBackend final : public Backend {
     cudaStream_t stream = nullptr;
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a CUDA stream");
     streams_.emplace_back(stream);
-    const std::byte* sites = allocate(crew.sites.data(), crew.sites.size() * sizeof(detail::Site));
-    Launch launch{&crew,
-                  {reinterpret_cast<const detail::Site*>(sites), static_cast<unsigned>(crew.sites.size()),
-                   crew.threads, crew.sites.front().on_chip_bytes, shares_gpu, stream},
-                  0};
+    const std::byte* specs = allocate(crew.specs.data(), crew.specs.size() * sizeof(detail::WorkerSpec));
+    Launch launch{
+        &crew,
+        {reinterpret_cast<const detail::WorkerSpec*>(specs), static_cast<unsigned>(crew.specs.size()),
+         crew.threads, crew.specs.front().on_chip_bytes, shares_gpu, stream},
+        0};
     if (const char* error = crew.kernel->gpu_load(&launch.grid, &launch.per_multiprocessor)) {
       throw Error{"cannot load the kernel of service {}: {}; build it for this GPU, which is sm_{}{}",
                   crew.service, error, properties_.major, properties_.minor};

@@ -5,10 +5,9 @@
 
 namespace margay::host {
 
-unsigned default_threads(unsigned cpus, std::size_t services, config::Idle idle) {
+unsigned default_threads(unsigned cpus, std::size_t services, Idle idle) {
   constexpr std::size_t kMostShielded = 8;  // An idle thread still takes about 1% of a CPU.
-  const std::size_t shielded =
-      idle == config::Idle::kPoll ? 1 : std::clamp<std::size_t>(services, 1, kMostShielded);
+  const std::size_t shielded = idle == Idle::kPoll ? 1 : std::clamp<std::size_t>(services, 1, kMostShielded);
   return std::max(cpus - 1 + static_cast<unsigned>(shielded), 2U);
 }
 

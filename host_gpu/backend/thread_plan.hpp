@@ -17,7 +17,7 @@ struct Beat {
 
 /// Enough that any service can use every CPU while the others keep a thread. Polling threads cannot share a
 /// CPU.
-unsigned default_threads(unsigned cpus, std::size_t services, config::Idle idle);
+unsigned default_threads(unsigned cpus, std::size_t services, Idle idle);
 
 /// A batch cannot be interrupted, so only a thread that runs nothing else shields a service from the others'
 /// load. Each service gets one, as far as `threads` goes; any threads beyond that serve them all.

@@ -120,15 +120,15 @@ Instance instantiate(const config::Config& config, const config::Host& host, con
   throw UsageError{"{}: service {}: {}", service.where, service.name, error.what()};
 }
 
-detail::Site make_site(const Instance& instance, const ring::WorkerLayout& layout, Backend& backend) {
-  detail::Site site{};
-  site.requests = layout.requests;
-  site.replies = layout.replies;
-  site.own = backend.allocate(nullptr, instance.needs.own_bytes);
-  site.own_bytes = instance.needs.own_bytes;
-  site.on_chip_bytes = static_cast<std::uint32_t>(instance.needs.on_chip_bytes);
-  site.max_batch = layout.shape.max_batch;
-  return site;
+detail::WorkerSpec make_spec(const Instance& instance, const ring::WorkerLayout& layout, Backend& backend) {
+  detail::WorkerSpec spec{};
+  spec.requests = layout.requests;
+  spec.replies = layout.replies;
+  spec.own = backend.allocate(nullptr, instance.needs.own_bytes);
+  spec.own_bytes = instance.needs.own_bytes;
+  spec.on_chip_bytes = static_cast<std::uint32_t>(instance.needs.on_chip_bytes);
+  spec.max_batch = layout.shape.max_batch;
+  return spec;
 }
 
 }  // namespace margay::host

@@ -17,8 +17,8 @@ struct Instance {
 Instance instantiate(const config::Config& config, const config::Host& host, const config::Service& service,
                      Backend& backend);
 
-/// The site of one of the instance's workers, with its own memory made. Its region, mailbox and index are
+/// The spec of one of the instance's workers, with its own memory made. Its region, mailbox and index are
 /// the caller's to fill in.
-detail::Site make_site(const Instance& instance, const ring::WorkerLayout& layout, Backend& backend);
+detail::WorkerSpec make_spec(const Instance& instance, const ring::WorkerLayout& layout, Backend& backend);
 
 }  // namespace margay::host

@@ -89,12 +89,12 @@ std::vector<Crew> Workers::build_berths(const config::Config& config, std::size_
         in_host_memory ? backend_->make_host_region(region_bytes) : backend_->make_rdma_region(region_bytes);
     for (const auto& [service, layout] : places) {
       Crew& crew = crews[crew_of_service[service]];
-      detail::Site site = make_site(instances_->at(service), layout, *backend_);
-      site.region = berth.region.for_workers;
-      site.mailbox = reinterpret_cast<detail::Mailbox*>(mail.for_workers) + mailbox;
-      site.index = static_cast<std::uint32_t>(crew.sites.size());
-      site.naps = config.idle == config::Idle::kAdaptive ? 1 : 0;
-      crew.sites.push_back(site);
+      detail::WorkerSpec spec = make_spec(instances_->at(service), layout, *backend_);
+      spec.region = berth.region.for_workers;
+      spec.mailbox = reinterpret_cast<detail::Mailbox*>(mail.for_workers) + mailbox;
+      spec.index = static_cast<std::uint32_t>(crew.specs.size());
+      spec.naps = config.idle == Idle::kAdaptive ? 1 : 0;
+      crew.specs.push_back(spec);
       MailboxWriter writer{reinterpret_cast<detail::Mailbox*>(mail.for_host)[mailbox++]};
       writer.order(detail::Order::kPark);  // Its acknowledgement shows that the worker runs.
       berth.workers.push_back({crew.service, writer});

@@ -5,17 +5,17 @@
 #include <thread>
 
 #include "base/clock.hpp"
-#include "config/config.hpp"
+#include "base/idle.hpp"
 
 namespace margay {
 
 /// What a polling thread does after a turn that found no work.
 class Idler {
  public:
-  explicit Idler(config::Idle policy) : policy_{policy} {}
+  explicit Idler(Idle policy) : policy_{policy} {}
 
   void after_turn(bool worked) {
-    if (worked || policy_ == config::Idle::kPoll) {
+    if (worked || policy_ == Idle::kPoll) {
       idle_turns_ = 0;
       return;
     }
@@ -41,7 +41,7 @@ class Idler {
   static constexpr Duration kYieldFor = std::chrono::milliseconds{2};
   static constexpr Duration kLongestNap = std::chrono::milliseconds{1};
 
-  config::Idle policy_;
+  Idle policy_;
   unsigned idle_turns_ = 0;
   Time idle_since_;
 };

@@ -10,13 +10,14 @@
 #include <string>
 #include <vector>
 
+#include "base/idle.hpp"
+
 /// The YAML file as plain values, with defaults filled in, paths absolute and references resolved.
 namespace margay::config {
 
 /// "FILE:LINE", for errors that only a running program can find.
 using Location = std::string;
 
-enum class Idle : std::uint8_t { kPoll, kAdaptive };
 enum class LinkKind : std::uint8_t { kShm, kVerbs };
 enum class Backend : std::uint8_t { kAuto, kCuda, kCpu };
 enum class Framing : std::uint8_t { kRaw, kSockperf, kMargay };

@@ -18,7 +18,7 @@ import margay
 import numpy as np
 import pytest
 
-PACKAGE = Path(__file__).resolve().parents[2] / "tools" / "python"
+PACKAGE = Path(__file__).resolve().parents[2] / "clients" / "python"
 HEADER_BYTES = 16
 # Only for requests that are never answered, so that no test depends on the machine's speed.
 BRIEF = 0.02

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "control/host_keeper.hpp"
+#include "host/host_keeper.hpp"
 
 namespace margay::nf {
 namespace {

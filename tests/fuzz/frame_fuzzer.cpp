@@ -9,10 +9,10 @@
 #include <deque>
 #include <vector>
 
+#include "edge/client_policy.hpp"
+#include "edge/dpdk/answer.hpp"
+#include "edge/dpdk/plain_frame.hpp"
 #include "expect.hpp"
-#include "group/client_policy.hpp"
-#include "net/answer.hpp"
-#include "net/plain_frame.hpp"
 
 namespace margay::nf {
 namespace {

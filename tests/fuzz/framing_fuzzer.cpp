@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "expect.hpp"
-#include "group/front_desk.hpp"
+#include "service/front_desk.hpp"
 
 using margay::testing::expect;
 

@@ -47,7 +47,7 @@ void meddle(Rig& rig, FuzzedDataProvider& input) {
       }
     }
   }
-  rig.order(0, nf::Dock::Order::kAbandon);
+  rig.order(0, nf::ChannelHandoff::Order::kAbandon);
   while (rig.port().packets_held() > 0) rig.pass();
 
   expect(rig.ledger().services[0].in_flight == 0, "every request has ended");

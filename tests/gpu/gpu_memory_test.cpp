@@ -111,7 +111,7 @@ groups: [{{lcore: 0, queue: 0, rings: [{{service: s, host: a, count: 4, bytes: 3
   MemoryPort port;
   nf::Group group{config, config.groups.front(), port};
   group.set_receiving(true);
-  group.dock(0).offer(channel);
+  group.handoff(0).offer(channel);
   check_echo(group, port);
 }
 

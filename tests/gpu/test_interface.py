@@ -10,8 +10,8 @@ import loopback
 import probe
 from loopback import plug_in, service
 from probe import Description, Op, word
+from rig import reference
 from rig.client import Message, Status, reply
-from support import reference
 
 # The three ways to serve a batch, each an instance of the probe with one worker.
 TEAMS = {"warp": 32, "worker": probe.THREADS, "lane": 1}

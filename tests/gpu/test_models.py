@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 from loopback import FRAMES_A_PASS, service
-from rig import fashion_mnist
+from rig import fashion_mnist, reference
 from rig.client import Status
 from rig.errors import UnavailableError
-from support import reference
 
 SHIPPED = Path(__file__).resolve().parents[2] / "kernels/lenet/fashion-mnist.safetensors"
 TOLERANCE = 1e-4

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from loopback import plug_in, refusal, service
-from support import reference
+from rig import reference
 
 
 def check_refused(kernel, args, *phrases, backend="cpu"):

@@ -53,7 +53,7 @@ class FaultyDevice : public CpuDevice {
 class Peers : public testing::TestWithParam<Peer> {
  protected:
   static Figures run(Fault fault, const Timing& timing = kBrief) {
-    return measure({GetParam(), kBytes, config::Backend::kCpu, config::Idle::kAdaptive}, timing,
+    return measure({GetParam(), kBytes, config::Backend::kCpu, Idle::kAdaptive}, timing,
                    std::make_unique<FaultyDevice>(fault));
   }
 };

@@ -6,10 +6,9 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from rig import config
+from rig import config, reference
 from rig.client import Client, Message, Status
 from rig.process import PATIENCE_S, Process
-from support import reference
 
 ECHO = config.service("echo", 7000, "margay")
 LENET = config.service("lenet", 7001, "margay", kernel="lenet")

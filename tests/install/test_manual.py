@@ -70,7 +70,7 @@ def type_into_a_shell(commands, folder):
     """As in a built checkout, by someone who waits for margay to come up. Returns all that was printed."""
     shutil.copytree(CHECKOUT / "config", folder / "config", ignore=shutil.ignore_patterns("*.sock"))
     (folder / "build").symlink_to(programs.built(programs.HOST).parents[1])
-    for name in "tools", "kernels":
+    for name in "tools", "kernels", "clients":
         (folder / name).symlink_to(CHECKOUT / name)
     wait = "\nuntil grep -q 'host .* is up' log; do kill -0 $!; sleep 0.05; done"
     lines = [

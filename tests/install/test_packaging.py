@@ -54,7 +54,7 @@ def test_a_man_page_has_every_option(prefix, program, commands):
 
 def test_the_build_dependencies_are_those_of_setup_sh():
     script = 'source "$0" && echo "${build_packages[@]}"'
-    wanted = set(run("bash", "-c", script, CHECKOUT / "tools/setup.sh").split()) - {"g++"}
+    wanted = set(run("bash", "-c", script, CHECKOUT / "tools/lib/setup.sh").split()) - {"g++"}
     field = re.search(r"^Build-Depends:\n((?: .*\n)+)", (DEBIAN / "control").read_text(), re.MULTILINE)[1]
     listed = {line.split()[0].rstrip(",") for line in field.splitlines()}
     assert listed - {"debhelper-compat", "dh-sequence-installsysusers"} == wanted

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-import guest
-from rig import config, programs, wire
+from rig import config, guest, programs, wire
 from rig.client import Message, Status, reply
 from rig.errors import require_tool
 from rig.process import PATIENCE_S, Process, run

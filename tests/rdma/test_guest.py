@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
-import guest
-from rig import namespace, programs
+from rig import guest, namespace, programs
 
-CHECKOUT = guest.HERE.parents[1]
+CHECKOUT = guest.CHECKOUT
 # Named one by one, because collecting the rest would import scapy under emulation.
 CASES = [
     "tests/system/test_sockperf.py",
@@ -40,7 +39,7 @@ def test_verbs_cases_pass_in_the_guest(request, folder):
     guest.require_guest()
 
     environment = {
-        "PYTHONPATH": CHECKOUT / "tools",
+        "PYTHONPATH": CHECKOUT / "tools/lib",
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1,
         "PYTEST_ADDOPTS": os.environ.get("MARGAY_GUEST_PYTEST", ""),  # For example "-k pktgen".
         # Starting a program is slow under emulation.

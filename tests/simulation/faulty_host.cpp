@@ -5,7 +5,7 @@
 namespace margay::testing {
 
 using namespace std::chrono_literals;
-using Order = nf::Dock::Order;
+using Order = nf::ChannelHandoff::Order;
 
 void FaultyHost::strike(Fault fault) {
   if (!connected_ || doomed_ || rig_.channel(index_).failure() != nullptr) return;
@@ -29,7 +29,7 @@ void FaultyHost::strike(Fault fault) {
       if (link_ != nullptr && dice_.one_in(2)) link_->break_down();  // This may overtake the host's report.
       return doom(dice_.up_to(20ms));
     case Fault::kDrain:
-      rig_.dock(index_).order = Order::kDrain;
+      rig_.handoff(index_).order = Order::kDrain;
       return;
     case Fault::kFreezeWorker:
       return freeze(rig_.now() + dice_.up_to(900ms), dice_.below(host_.workers()));
@@ -67,9 +67,9 @@ void FaultyHost::step() {
     if (rig_.now() >= reconnect_at_) connect();
     return;
   }
-  nf::Dock& dock = rig_.dock(index_);
-  if (rig_.now() >= give_up_at_ || (dock.state == nf::Dock::State::kFailed && dice_.one_in(4)))
-    dock.order = verdict_;
+  nf::ChannelHandoff& handoff = rig_.handoff(index_);
+  if (rig_.now() >= give_up_at_ || (handoff.state == nf::ChannelHandoff::State::kFailed && dice_.one_in(4)))
+    handoff.order = verdict_;
   for (unsigned moves = dice_.below(link_ != nullptr ? 40 : 3); moves > 0; --moves) {
     if (link_ != nullptr && rig_.now() >= delayed_until_) link_->step();
     if (link_ == nullptr || dice_.one_in(8)) run_worker(dice_.below(host_.workers()));
@@ -116,7 +116,7 @@ void FaultyHost::after_pass() {
     throw Error{"a healthy link failed: {}", failure};
   }
   if (doomed_) auditor_.note_loss(rig_.now());
-  if (rig_.dock(index_).state != nf::Dock::State::kEmpty) return;
+  if (rig_.handoff(index_).state != nf::ChannelHandoff::State::kEmpty) return;
   connected_ = false;
   reconnect_at_ = rig_.now() + dice_.up_to(300ms);
   auditor_.note_connection_ended(index_);

@@ -35,9 +35,9 @@ class FaultyHost {
   void after_pass();
 
   [[nodiscard]] bool open() const {
-    const nf::Dock& dock = rig_.dock(index_);
-    return connected_ && !doomed_ && dock.state == nf::Dock::State::kInUse &&
-           dock.order == nf::Dock::Order::kServe;
+    const nf::ChannelHandoff& handoff = rig_.handoff(index_);
+    return connected_ && !doomed_ && handoff.state == nf::ChannelHandoff::State::kInUse &&
+           handoff.order == nf::ChannelHandoff::Order::kServe;
   }
   /// Whether no fault is at work.
   [[nodiscard]] bool well() const { return open() && rig_.now() >= std::max(frozen_until_, delayed_until_); }
@@ -59,7 +59,7 @@ class FaultyHost {
   bool corrupt_next_reply_ = false;
   Time reconnect_at_;
   Time give_up_at_ = Time::max();
-  nf::Dock::Order verdict_ = nf::Dock::Order::kAbandon;
+  nf::ChannelHandoff::Order verdict_ = nf::ChannelHandoff::Order::kAbandon;
   Time frozen_until_;
   std::optional<std::size_t> frozen_worker_;  ///< None freezes them all.
   Time delayed_until_;

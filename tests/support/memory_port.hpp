@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "group/port.hpp"
+#include "edge/edge.hpp"
 
 namespace margay::testing {
 

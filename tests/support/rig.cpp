@@ -5,7 +5,7 @@
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "config/reader.hpp"
-#include "link/shm_link.hpp"
+#include "host/link/shm_link.hpp"
 
 namespace margay::testing {
 namespace {
@@ -57,7 +57,7 @@ void Rig::offer(std::size_t host_index, std::unique_ptr<nf::Link> link, bool flu
   if (!link) link = std::make_unique<nf::ShmLink>(lender.region().data(), lender.layout());
   channels_[host_index] =
       std::make_unique<nf::Channel>(std::move(link), lender.layout(), nf::Channel::Options{.flush = flush});
-  dock(host_index).offer(*channels_[host_index]);
+  handoff(host_index).offer(*channels_[host_index]);
 }
 
 void Rig::connect(std::size_t host_index, std::unique_ptr<nf::Link> link, bool flush) {
@@ -65,8 +65,8 @@ void Rig::connect(std::size_t host_index, std::unique_ptr<nf::Link> link, bool f
   pass(kTick);
 }
 
-void Rig::order(std::size_t host_index, nf::Dock::Order order) {
-  dock(host_index).order = order;
+void Rig::order(std::size_t host_index, nf::ChannelHandoff::Order order) {
+  handoff(host_index).order = order;
   pass(kTick);
 }
 

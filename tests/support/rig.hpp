@@ -32,7 +32,7 @@ class Rig {
   void offer(std::size_t host_index, std::unique_ptr<nf::Link> link, bool flush);
   /// The same, and a pass in which the group takes them.
   void connect(std::size_t host_index = 0, std::unique_ptr<nf::Link> link = nullptr, bool flush = false);
-  void order(std::size_t host_index, nf::Dock::Order order);
+  void order(std::size_t host_index, nf::ChannelHandoff::Order order);
   /// Returns the request's id. A flow is a client port.
   std::uint64_t send(const std::string& body, std::size_t service = 0, std::uint16_t flow = 1);
 
@@ -44,7 +44,7 @@ class Rig {
 
   [[nodiscard]] SteppedHost& host(std::size_t index = 0) { return hosts_[index]; }
   [[nodiscard]] const nf::Channel& channel(std::size_t index = 0) const { return *channels_[index]; }
-  [[nodiscard]] nf::Dock& dock(std::size_t index = 0) { return group_.dock(index); }
+  [[nodiscard]] nf::ChannelHandoff& handoff(std::size_t index = 0) { return group_.handoff(index); }
   [[nodiscard]] const nf::Ledger& ledger() const { return group_.ledger(); }
   [[nodiscard]] Time now() const { return now_; }
   [[nodiscard]] MemoryPort& port() { return port_; }

@@ -4,7 +4,7 @@
 #include <random>
 #include <vector>
 
-#include "link/link.hpp"
+#include "host/link/link.hpp"
 #include "ring/layout.hpp"
 
 namespace margay::testing {

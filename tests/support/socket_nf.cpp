@@ -3,8 +3,8 @@
 
 #include "base/program.hpp"
 #include "config/reader.hpp"
-#include "control/supervisor.hpp"
 #include "group/group.hpp"
+#include "supervisor.hpp"
 #include "support/socket_port.hpp"
 
 int main(int argc, char** argv) {

@@ -7,7 +7,7 @@
 
 #include "base/errors.hpp"
 #include "control/stream.hpp"
-#include "group/port.hpp"
+#include "edge/edge.hpp"
 #include "ring/format.hpp"
 
 namespace margay::testing {

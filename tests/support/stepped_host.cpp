@@ -18,17 +18,17 @@ SteppedHost::SteppedHost(const config::Config& config, std::size_t host_index)
       Worker& worker = workers_.emplace_back();
       worker.instance = &instance;
       worker.by_flow = service.dispatch == config::Dispatch::kFlow;
-      worker.desk.site = host::make_site(instance, layout, *memory_);
-      worker.desk.site.mailbox = &worker.mailbox;
-      worker.desk.site.index = i;
-      worker.on_chip = memory_->allocate(nullptr, worker.desk.site.on_chip_bytes);
+      worker.state.spec = host::make_spec(instance, layout, *memory_);
+      worker.state.spec.mailbox = &worker.mailbox;
+      worker.state.spec.index = i;
+      worker.on_chip = memory_->allocate(nullptr, worker.state.spec.on_chip_bytes);
     }
   }
   layout_.published_at = end;
   layout_.done_at = end + workers() * layout_.counter_stride;
   const std::size_t bytes = layout_.done_at + workers() * layout_.counter_stride;
   region_ = {memory_->allocate(nullptr, bytes), bytes};
-  for (Worker& worker : workers_) worker.desk.site.region = region_.data();
+  for (Worker& worker : workers_) worker.state.spec.region = region_.data();
 }
 
 void SteppedHost::lend() {
@@ -41,22 +41,22 @@ void SteppedHost::lend() {
 
 detail::Turn SteppedHost::turn(std::size_t worker, const detail::Lane& lane) {
   Worker& chosen = workers_[worker];
-  return chosen.instance->kernel->cpu_turn(chosen.instance->object.get(), &chosen.desk, chosen.on_chip,
+  return chosen.instance->kernel->cpu_turn(chosen.instance->object.get(), &chosen.state, chosen.on_chip,
                                            &lane);
 }
 
 std::optional<unsigned> SteppedHost::next_batch(std::size_t worker) const {
-  const detail::Desk& desk = workers_[worker].desk;
-  if (desk.published == nullptr || *desk.published == ring::Counter::of(desk.served).word)
+  const detail::WorkerState& state = workers_[worker].state;
+  if (state.published == nullptr || *state.published == ring::Counter::of(state.served).word)
     return std::nullopt;
   ring::BatchHeader header{};
-  std::memcpy(&header, &region_[desk.site.requests.offset + desk.request_at], sizeof header);
+  std::memcpy(&header, &region_[state.spec.requests.offset + state.request_at], sizeof header);
   return header.count;
 }
 
 std::byte* SteppedHost::next_results(std::size_t worker) const {
-  const detail::Desk& desk = workers_[worker].desk;
-  return &region_[desk.site.replies.offset + desk.reply_at];
+  const detail::WorkerState& state = workers_[worker].state;
+  return &region_[state.spec.replies.offset + state.reply_at];
 }
 
 }  // namespace margay::testing

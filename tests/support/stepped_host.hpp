@@ -32,7 +32,7 @@ class SteppedHost {
   struct Worker {
     detail::Mailbox mailbox{};
     host::MailboxWriter writer{mailbox};
-    detail::Desk desk{};
+    detail::WorkerState state{};
     const host::Instance* instance = nullptr;
     std::byte* on_chip = nullptr;
     bool by_flow = false;

@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 import yaml
 
-from rig import config, programs, sockperf, wire
+from rig import config, programs, reference, sockperf, wire
 from rig.client import Flags, sockperf_message
 from rig.process import Process
-from support import reference
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 LYNX = CHECKOUT / "config/lynx.yaml"

@@ -1,4 +1,4 @@
-#include "net/flow_plan.hpp"
+#include "edge/dpdk/flow_plan.hpp"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

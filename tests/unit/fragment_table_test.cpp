@@ -1,4 +1,4 @@
-#include "net/fragment_table.hpp"
+#include "edge/dpdk/fragment_table.hpp"
 
 #include <gtest/gtest.h>
 

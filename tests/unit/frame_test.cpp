@@ -1,12 +1,12 @@
-#include "net/frame.hpp"
+#include "edge/dpdk/frame.hpp"
 
 #include <gtest/gtest.h>
 
 #include <random>
 #include <vector>
 
-#include "net/answer.hpp"
-#include "net/plain_frame.hpp"
+#include "edge/dpdk/answer.hpp"
+#include "edge/dpdk/plain_frame.hpp"
 
 namespace margay::nf {
 namespace {

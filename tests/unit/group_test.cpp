@@ -12,7 +12,7 @@ using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 using ::testing::SizeIs;
 using enum framing::Status;
-using Order = nf::Dock::Order;
+using Order = nf::ChannelHandoff::Order;
 
 TEST(Dispatch, ALoneRequestGoesAtOnceAndABurstSharesItsWorkRequests) {
   Rig rig{{"name: s, kernel: echo, batch: 32"}, {"service: s, host: a"}};
@@ -194,10 +194,10 @@ TEST_F(HostLoss, ADrainingHostKeepsItsChannelUntilItsRepliesAreRead) {
   rig.send("later");
   rig.settle(0);
   rig.pass(kTick);
-  EXPECT_EQ(rig.dock().state, nf::Dock::State::kInUse);
+  EXPECT_EQ(rig.handoff().state, nf::ChannelHandoff::State::kInUse);
   rig.settle();
   rig.pass(kTick);
-  EXPECT_EQ(rig.dock().state, nf::Dock::State::kEmpty);
+  EXPECT_EQ(rig.handoff().state, nf::ChannelHandoff::State::kEmpty);
   EXPECT_THAT(rig.take_answers(), ElementsAre(Answer{1, kOk, "later"}, Answer{0, kOk, "held"}));
 }
 
@@ -213,7 +213,7 @@ TEST(Drain, TheOnlyHostServesWhatWasQueuedAndNothingNew) {
     rig.settle();
     rig.pass(kTick);
     EXPECT_EQ(rig.take_answers(), expected);
-    EXPECT_EQ(rig.dock().state, nf::Dock::State::kEmpty);
+    EXPECT_EQ(rig.handoff().state, nf::ChannelHandoff::State::kEmpty);
   }
 }
 
@@ -291,11 +291,11 @@ TEST(LinkFailure, ABrokenOrSilentLinkIsGivenUp) {
     rig.pass();
     rig.pass(broken ? kTick : 1001 * kTick);
     rig.pass(kTick);
-    EXPECT_EQ(rig.dock().state, nf::Dock::State::kFailed);
+    EXPECT_EQ(rig.handoff().state, nf::ChannelHandoff::State::kFailed);
     rig.send("too late");
     rig.order(0, Order::kAbandon);
     EXPECT_THAT(rig.take_answers(), ElementsAre(Answer{0, kHostLost, ""}, Answer{1, kNoHost, ""}));
-    EXPECT_EQ(rig.dock().state, nf::Dock::State::kEmpty);
+    EXPECT_EQ(rig.handoff().state, nf::ChannelHandoff::State::kEmpty);
   }
 }
 
@@ -316,10 +316,10 @@ class Tampering : public ::testing::Test {
   void expect_link_dropped() {
     rig.settle(0);
     rig.pass(kTick);
-    EXPECT_EQ(rig.dock().state, nf::Dock::State::kFailed);
+    EXPECT_EQ(rig.handoff().state, nf::ChannelHandoff::State::kFailed);
     rig.order(0, Order::kAbandon);
     EXPECT_THAT(rig.take_answers(), ElementsAre(Answer{0, kHostLost, ""}));
-    EXPECT_EQ(rig.dock().state, nf::Dock::State::kEmpty);
+    EXPECT_EQ(rig.handoff().state, nf::ChannelHandoff::State::kEmpty);
   }
 
   void expect_worker_parked() {

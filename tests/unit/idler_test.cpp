@@ -13,7 +13,7 @@ namespace {
 
 TEST(Idler, ANapEndsWhileSignalsKeepComing) {
   const auto earlier_handler = std::signal(SIGUSR1, [](int) {});
-  Idler idler{config::Idle::kAdaptive};
+  Idler idler{Idle::kAdaptive};
   for (const Time napping = Clock::now() + std::chrono::milliseconds{50}; Clock::now() < napping;)
     idler.after_turn(false);
 

@@ -1,4 +1,4 @@
-#include "net/numa.hpp"
+#include "edge/dpdk/numa.hpp"
 
 #include <gtest/gtest.h>
 

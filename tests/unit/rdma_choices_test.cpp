@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
 #include "base/errors.hpp"
+#include "host/link/verbs_plan.hpp"
 #include "link/registration.hpp"
-#include "link/verbs_plan.hpp"
 
 namespace margay {
 namespace {

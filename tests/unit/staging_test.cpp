@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <random>
 
-#include "group/body_copy.hpp"
+#include "edge/dpdk/body_copy.hpp"
 #include "support/rig.hpp"
 
 namespace margay::testing {

@@ -36,10 +36,10 @@ TEST(ThreadPlan, EveryWorkerHasOneHomeAndEveryServiceAThreadToItself) {
 }
 
 TEST(ThreadPlan, ByDefaultEachFurtherServiceAddsAThreadUnlessThreadsPoll) {
-  EXPECT_EQ(default_threads(1, 1, config::Idle::kAdaptive), 2U);
-  EXPECT_EQ(default_threads(4, 3, config::Idle::kAdaptive), 6U);
-  EXPECT_EQ(default_threads(4, 100, config::Idle::kAdaptive), 11U);
-  EXPECT_EQ(default_threads(4, 3, config::Idle::kPoll), 4U);
+  EXPECT_EQ(default_threads(1, 1, Idle::kAdaptive), 2U);
+  EXPECT_EQ(default_threads(4, 3, Idle::kAdaptive), 6U);
+  EXPECT_EQ(default_threads(4, 100, Idle::kAdaptive), 11U);
+  EXPECT_EQ(default_threads(4, 3, Idle::kPoll), 4U);
 }
 
 }  // namespace

@@ -5,9 +5,9 @@
 
 #include "base/text.hpp"
 #include "config/reader.hpp"
-#include "control/host_keeper.hpp"
 #include "control/server.hpp"
 #include "group/group.hpp"
+#include "host/host_keeper.hpp"
 
 namespace margay::bench {
 namespace {

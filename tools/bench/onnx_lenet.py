@@ -15,7 +15,7 @@ import onnxruntime  # type: ignore[import]
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper  # type: ignore[import]
 
-from support import reference  # type: ignore[import]
+from rig import reference
 
 SHIPPED = Path(__file__).resolve().parents[2] / "kernels/lenet/fashion-mnist.safetensors"
 TOLERANCE = 1e-4

@@ -90,8 +90,7 @@ int run(int argc, char** argv) {
       print_row(each, measure(each, backend, idle, timing));
     }
   } else {
-    const PeerLoad echo{peers.at(peer), load.bytes, kind,
-                        idle == "poll" ? config::Idle::kPoll : config::Idle::kAdaptive};
+    const PeerLoad echo{peers.at(peer), load.bytes, kind, idle == "poll" ? Idle::kPoll : Idle::kAdaptive};
     print_row({peer, echo.peer == Peer::kFlag ? kFlagBytes : load.bytes}, measure(echo, timing));
   }
   return 0;

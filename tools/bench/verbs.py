@@ -11,9 +11,9 @@ emulator, so none is given.
 import json
 import os
 import sys
+from pathlib import Path
 
-import guest  # type: ignore[import]
-from rig import namespace, programs
+from rig import guest, namespace, programs
 from rig.errors import RigError
 
 from . import traffic
@@ -32,7 +32,7 @@ def measure(plan: Plan) -> list[Figure]:
         "MARGAY_BUILD_DIR": programs.built(programs.NF).parents[1],
         namespace.OUTER_VARIABLE: "none",  # The whole guest is private.
     }
-    command = ["env", *(f"{name}={value}" for name, value in environment.items())]
+    command: list[str | Path] = ["env", *(f"{name}={value}" for name, value in environment.items())]
     command += [sys.executable, "-Bm", "bench.verbs_guest", guest.RESULTS / requests.name, guest.HOST_ADDRESS]
     command += [str(plan.repeats), str(plan.seconds)]
     status, console = guest.boot(plan.folder, command, _GUEST_PATIENCE_S + plan.repeats * (plan.seconds + 30))

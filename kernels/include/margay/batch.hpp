@@ -27,23 +27,23 @@ using OnChip = WorkerMemory<T, true>;
 /// The requests that a worker got at once, in arrival order. Every lane of the worker calls `serve` with it.
 class Batch {
  public:
-  MARGAY_FN Batch(detail::Desk& desk, std::byte* on_chip, const detail::Lane& lane)
-      : desk_{desk}, on_chip_{on_chip}, lane_{lane} {}
+  MARGAY_FN Batch(detail::WorkerState& state, std::byte* on_chip, const detail::Lane& lane)
+      : state_{state}, on_chip_{on_chip}, lane_{lane} {}
 
-  [[nodiscard]] MARGAY_FN unsigned size() const { return desk_.header.count; }
+  [[nodiscard]] MARGAY_FN unsigned size() const { return state_.header.count; }
   /// The worker's number among its service's on this host, from zero.
-  [[nodiscard]] MARGAY_FN unsigned worker() const { return desk_.site.index; }
+  [[nodiscard]] MARGAY_FN unsigned worker() const { return state_.spec.index; }
   /// All the worker's lanes.
   [[nodiscard]] MARGAY_FN Team team() const { return {lane_.index, lane_.lanes, lane_.all}; }
 
   /// A call whose team is the calling lane alone. Any lane may read it; one lane ends it.
-  MARGAY_FN Call operator[](unsigned index) const { return {desk_, index, Team{}}; }
+  MARGAY_FN Call operator[](unsigned index) const { return {state_, index, Team{}}; }
   /// A call whose team is the whole worker, so that all its lanes end it together.
-  [[nodiscard]] MARGAY_FN Call call(unsigned index) const { return {desk_, index, team()}; }
+  [[nodiscard]] MARGAY_FN Call call(unsigned index) const { return {state_, index, team()}; }
 
   template <class T, bool kOnChip>
   [[nodiscard]] MARGAY_FN View<T> own(WorkerMemory<T, kOnChip> memory) const {
-    return {reinterpret_cast<T*>((kOnChip ? on_chip_ : desk_.site.own) + memory.offset_), memory.count_};
+    return {reinterpret_cast<T*>((kOnChip ? on_chip_ : state_.spec.own) + memory.offset_), memory.count_};
   }
 
   /// Runs `serve_call(team, call)` for every call, a warp a call on the GPU. Under `dispatch: flow`, one
@@ -53,10 +53,10 @@ class Batch {
     const unsigned teams = lane_.lanes / lane_.lanes_per_team;
     const unsigned mine = lane_.index / lane_.lanes_per_team;
     const Team team{lane_.index % lane_.lanes_per_team, lane_.lanes_per_team, lane_.team};
-    const bool by_flow = desk_.by_flow != 0 && teams > 1;
+    const bool by_flow = state_.by_flow != 0 && teams > 1;
     for (unsigned i = by_flow ? 0 : mine; i < size(); i += by_flow ? 1 : teams) {
-      if (by_flow && scatter(desk_.descriptors[i].flow) % teams != mine) continue;
-      serve_call(team, Call{desk_, i, team});
+      if (by_flow && scatter(state_.descriptors[i].flow) % teams != mine) continue;
+      serve_call(team, Call{state_, i, team});
       team.sync();
     }
   }
@@ -66,7 +66,7 @@ class Batch {
     return static_cast<unsigned>(flow * 0xD6E8FEB86659FD93U >> 40U);
   }
 
-  detail::Desk& desk_;
+  detail::WorkerState& state_;
   std::byte* on_chip_;
   detail::Lane lane_;
 };

@@ -60,14 +60,14 @@ class Call {
  private:
   friend class Batch;
 
-  MARGAY_FN Call(detail::Desk& desk, unsigned index, Team team)
-      : Call{desk, desk.descriptors[index], index, team} {}
-  MARGAY_FN Call(detail::Desk& desk, ring::Descriptor descriptor, unsigned index, Team team)
-      : body_{desk.site.region + desk.site.requests.offset + desk.request_at +
+  MARGAY_FN Call(detail::WorkerState& state, unsigned index, Team team)
+      : Call{state, state.descriptors[index], index, team} {}
+  MARGAY_FN Call(detail::WorkerState& state, ring::Descriptor descriptor, unsigned index, Team team)
+      : body_{state.spec.region + state.spec.requests.offset + state.request_at +
               std::size_t{descriptor.body_at} * ring::kAlignment},
-        room_{desk.site.region + desk.site.replies.offset + desk.reply_at +
+        room_{state.spec.region + state.spec.replies.offset + state.reply_at +
               std::size_t{descriptor.room_at} * ring::kAlignment},
-        result_{&desk.results[index]},
+        result_{&state.results[index]},
         flow_{descriptor.flow},
         body_bytes_{descriptor.body_bytes},
         room_bytes_{descriptor.room_bytes},

@@ -24,7 +24,7 @@ def parse_options() -> argparse.Namespace:
         prog="python3 -m bench.gpu",
         description="Measures margay and its peers on a GPU, in turns, and fails if a run fails or margay "
         "misses a target. On the cpu backend, stand-ins try out the harness and nothing is judged.",
-        epilog="MARGAY_BUILD_DIR names the build; PYTHONPATH must hold the checkout's tools/ and tests/.",
+        epilog="MARGAY_BUILD_DIR names the build; PYTHONPATH must hold the checkout's tools/ and tools/lib/.",
         allow_abbrev=False,
     )
     parser.add_argument("--backend", choices=("cuda", "cpu"), required=True)

@@ -34,7 +34,7 @@ class CpuDevice : public Device {
 
   void launch_flag(std::uint64_t* ping, std::uint64_t* pong) override {
     flag_kernel_ = std::jthread{[this, ping, pong] {
-      Idler idler{config::Idle::kAdaptive};
+      Idler idler{Idle::kAdaptive};
       for (std::uint64_t seen = 0; seen != kLastFlag;) {
         const std::uint64_t flag = std::atomic_ref{*ping}.load();
         const bool fresh = std::exchange(seen, flag) != flag;

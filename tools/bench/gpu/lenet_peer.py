@@ -21,9 +21,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from checks.command import run_command
-from rig import fashion_mnist
+from rig import fashion_mnist, reference
 from rig.errors import RigError, UnavailableError
-from support import reference  # type: ignore[import]
 
 from .runs import SKIPPED
 

@@ -66,7 +66,7 @@ Figures time_rounds(const Buffers& buffers, const Timing& timing, const auto& ro
   return meter.figures(counted);
 }
 
-Figures time_flag(Device& device, const host::Region& region, config::Idle idle, const Timing& timing) {
+Figures time_flag(Device& device, const host::Region& region, Idle idle, const Timing& timing) {
   // Far apart, so that the two words share no cache line on either side.
   const auto word = [&](std::byte* memory, std::size_t half) {
     return reinterpret_cast<std::uint64_t*>(memory + half * region.bytes / 2);
@@ -123,7 +123,7 @@ Figures time_copies(Device& device, std::size_t bytes, const Timing& timing) {
 std::unique_ptr<host::Backend> open_backend(config::Backend kind) {
   config::Host host;
   host.backend = kind;
-  return host::make_backend(host, config::Idle::kAdaptive);
+  return host::make_backend(host, Idle::kAdaptive);
 }
 
 std::unique_ptr<Device> device_of([[maybe_unused]] const host::Backend& backend) {

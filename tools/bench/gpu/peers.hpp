@@ -18,7 +18,7 @@ struct PeerLoad {
   Peer peer = Peer::kFlag;
   std::size_t bytes = 64;  ///< A multiple of 16. The flag is always kFlagBytes.
   config::Backend backend = config::Backend::kCpu;
-  config::Idle idle = config::Idle::kPoll;
+  Idle idle = Idle::kPoll;
 };
 
 inline constexpr unsigned kFlagBytes = sizeof(std::uint64_t);

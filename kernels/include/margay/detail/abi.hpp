@@ -33,7 +33,7 @@ struct alignas(128) Mailbox {
 };
 
 /// What is fixed about a worker for as long as the host runs.
-struct Site {
+struct WorkerSpec {
   Mailbox* mailbox;
   std::byte* region;
   ring::Ring requests;
@@ -48,9 +48,9 @@ struct Site {
 
 enum class Step : std::uint32_t { kNone, kServe, kObey };
 
-/// A worker's running state, shared by its lanes. It starts as zero but for `site`.
-struct Desk {
-  Site site;
+/// A worker's running state, shared by its lanes. It starts as zero but for `spec`.
+struct WorkerState {
+  WorkerSpec spec;
   std::uint64_t* published;  ///< Null while parked.
   std::uint64_t* done;
   std::uint32_t order;
@@ -140,7 +140,7 @@ struct HostTable {
 };
 
 struct Grid {
-  const Site* sites;
+  const WorkerSpec* specs;
   unsigned workers;
   unsigned threads;
   std::uint32_t on_chip_bytes;
@@ -154,7 +154,7 @@ struct KernelTable {
   /// Returns the instance, or null after calling `refuse`.
   void* (*create)(const HostTable* host, Needs* needs);
   void (*destroy)(void* instance);
-  Turn (*cpu_turn)(const void* instance, Desk* desk, std::byte* on_chip, const Lane* lane);
+  Turn (*cpu_turn)(const void* instance, WorkerState* state, std::byte* on_chip, const Lane* lane);
   // Null when nvcc did not compile the kernel. Each returns null, or the text of its error.
   const char* (*gpu_load)(const Grid* grid, int* workers_per_multiprocessor);
   const char* (*gpu_launch)(const void* instance, const Grid* grid);

@@ -10,16 +10,16 @@ namespace margay::detail {
 #ifdef __CUDACC__
 
 template <class Kernel>
-__global__ void run_workers(const __grid_constant__ Kernel kernel, const Site* sites) {
-  __shared__ Desk desk;
+__global__ void run_workers(const __grid_constant__ Kernel kernel, const WorkerSpec* specs) {
+  __shared__ WorkerState state;
   extern __shared__ Chunk on_chip[];
   if (threadIdx.x == 0) {
-    desk.site = sites[blockIdx.x];
-    desk.published = nullptr;
-    desk.order = desk.polls = desk.pulse = 0;
+    state.spec = specs[blockIdx.x];
+    state.published = nullptr;
+    state.order = state.polls = state.pulse = 0;
   }
   __syncthreads();
-  WorkerLoop loop{desk, reinterpret_cast<std::byte*>(on_chip), Lane{threadIdx.x, blockDim.x, kWarp}};
+  WorkerLoop loop{state, reinterpret_cast<std::byte*>(on_chip), Lane{threadIdx.x, blockDim.x, kWarp}};
   while (loop.serve_once(kernel) != Turn::kExited) {
   }
 }
@@ -47,7 +47,7 @@ template <class Kernel>
 const char* gpu_launch(const void* instance, const Grid* grid) {
   run_workers<Kernel>
       <<<grid->workers, grid->threads, grid->on_chip_bytes, static_cast<cudaStream_t>(grid->stream)>>>(
-          *static_cast<const Kernel*>(instance), grid->sites);
+          *static_cast<const Kernel*>(instance), grid->specs);
   return error_text(cudaGetLastError());
 }
 
@@ -76,8 +76,8 @@ constexpr KernelTable make_table(const char* name) {
   table.name = name;
   table.create = create<Kernel>;
   table.destroy = [](void* instance) { delete static_cast<Kernel*>(instance); };
-  table.cpu_turn = [](const void* instance, Desk* desk, std::byte* on_chip, const Lane* lane) {
-    return WorkerLoop{*desk, on_chip, *lane}.serve_once(*static_cast<const Kernel*>(instance));
+  table.cpu_turn = [](const void* instance, WorkerState* state, std::byte* on_chip, const Lane* lane) {
+    return WorkerLoop{*state, on_chip, *lane}.serve_once(*static_cast<const Kernel*>(instance));
   };
 #ifdef __CUDACC__
   table.gpu_load = gpu_load<Kernel>;

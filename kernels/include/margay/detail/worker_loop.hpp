@@ -6,20 +6,24 @@
 namespace margay::detail {
 
 /// The worker's side of the ring protocol, for both backends. Every lane of a worker runs it. The leader
-/// alone reads the counters and the mailbox; the others learn what it found through the desk and a sync.
+/// alone reads the counters and the mailbox; the others learn what it found through the state and a sync.
 class WorkerLoop {
  public:
-  MARGAY_FN WorkerLoop(Desk& desk, std::byte* on_chip, const Lane& lane)
-      : desk_{desk}, site_{desk.site}, on_chip_{on_chip}, batch_{desk, on_chip, lane}, team_{batch_.team()} {}
+  MARGAY_FN WorkerLoop(WorkerState& state, std::byte* on_chip, const Lane& lane)
+      : state_{state},
+        spec_{state.spec},
+        on_chip_{on_chip},
+        batch_{state, on_chip, lane},
+        team_{batch_.team()} {}
 
   template <class Kernel>
   MARGAY_FN Turn serve_once(const Kernel& kernel) {
     if (team_.leads()) {
-      desk_.step = next_step();
-      if (desk_.step == Step::kServe) beat();
+      state_.step = next_step();
+      if (state_.step == Step::kServe) pulse();
     }
     team_.sync();
-    const Step step = desk_.step;
+    const Step step = state_.step;
     if (step == Step::kObey) return obey();
     if (step == Step::kServe && load_table()) {
       if (batch_.size() > 0) kernel.serve(batch_);
@@ -44,7 +48,7 @@ class WorkerLoop {
     constexpr unsigned kNapNanoseconds = 4000;
     for (unsigned idle_polls = 0;; idle_polls += idle_polls < kPollsBeforeNaps) {
       if (const Step step = poll(); step != Step::kNone) return step;
-      if (desk_.published == nullptr || (site_.naps != 0 && idle_polls == kPollsBeforeNaps)) {
+      if (state_.published == nullptr || (spec_.naps != 0 && idle_polls == kPollsBeforeNaps)) {
         __nanosleep(kNapNanoseconds);
       }
     }
@@ -57,36 +61,36 @@ class WorkerLoop {
 #endif
 
   MARGAY_FN Step poll() {
-    if (++desk_.polls % kPollsPerMailCheck == 0) {
+    if (++state_.polls % kPollsPerMailCheck == 0) {
       // Pairs with the host's release of `order`.
-      if (const std::uint32_t order = load_acquire(site_.mailbox->order); order != desk_.order) {
-        desk_.order = order;
+      if (const std::uint32_t order = load_acquire(spec_.mailbox->order); order != state_.order) {
+        state_.order = order;
         return Step::kObey;
       }
     }
-    if (desk_.published == nullptr) return Step::kNone;
-    if (desk_.announced == desk_.served) {
+    if (state_.published == nullptr) return Step::kNone;
+    if (state_.announced == state_.served) {
       // Pairs with the DPU's release over shm. Over verbs, the NIC wrote the batch before the counter.
-      const ring::Counter published{load_acquire(*desk_.published)};
-      if (published.whole()) desk_.announced = published.count();
+      const ring::Counter published{load_acquire(*state_.published)};
+      if (published.whole()) state_.announced = published.count();
     }
-    return desk_.announced == desk_.served ? Step::kNone : Step::kServe;
+    return state_.announced == state_.served ? Step::kNone : Step::kServe;
   }
 
   MARGAY_FN Turn obey() {
-    const std::uint32_t word = desk_.order;
+    const std::uint32_t word = state_.order;
     const Order order = order_of(word);
     if (order == Order::kServe) {
-      clear(site_.region + site_.requests.offset, site_.requests.bytes);
-      clear(site_.region + site_.replies.offset, site_.replies.bytes);
-      clear(site_.own, site_.own_bytes);
-      clear(on_chip_, site_.on_chip_bytes);
+      clear(spec_.region + spec_.requests.offset, spec_.requests.bytes);
+      clear(spec_.region + spec_.replies.offset, spec_.replies.bytes);
+      clear(spec_.own, spec_.own_bytes);
+      clear(on_chip_, spec_.on_chip_bytes);
     }
     team_.sync();
     if (team_.leads()) {
-      desk_.published = nullptr;
+      state_.published = nullptr;
       if (order == Order::kServe) begin_connection();
-      store_release(site_.mailbox->acknowledged, word);
+      store_release(spec_.mailbox->acknowledged, word);
     }
     return order == Order::kExit ? Turn::kExited : Turn::kWorked;
   }
@@ -97,37 +101,37 @@ class WorkerLoop {
   }
 
   MARGAY_FN void begin_connection() {
-    Mailbox& mailbox = *site_.mailbox;
-    desk_.published = mailbox.published;
-    desk_.done = mailbox.done;
-    desk_.by_flow = mailbox.by_flow;
-    desk_.served = desk_.announced = ring::kFirstCount;
-    desk_.request_at = desk_.reply_at = desk_.unsound = 0;
-    store_release(*desk_.published, ring::Counter::of(ring::kFirstCount).word);
-    store_release(*desk_.done, ring::Counter::of(ring::kFirstCount).word);
+    Mailbox& mailbox = *spec_.mailbox;
+    state_.published = mailbox.published;
+    state_.done = mailbox.done;
+    state_.by_flow = mailbox.by_flow;
+    state_.served = state_.announced = ring::kFirstCount;
+    state_.request_at = state_.reply_at = state_.unsound = 0;
+    store_release(*state_.published, ring::Counter::of(ring::kFirstCount).word);
+    store_release(*state_.done, ring::Counter::of(ring::kFirstCount).word);
     store_release(mailbox.violated, 0U);
   }
 
-  /// Copies the batch's table to the desk and checks that copy, which the DPU cannot change afterwards.
+  /// Copies the batch's table to the state and checks that copy, which the DPU cannot change afterwards.
   MARGAY_FN bool load_table() {
-    const std::byte* batch = site_.region + site_.requests.offset + desk_.request_at;
+    const std::byte* batch = spec_.region + spec_.requests.offset + state_.request_at;
     const auto* table = reinterpret_cast<const Chunk*>(batch);
-    const unsigned table_room = site_.requests.batch_cap / ring::kAlignment - 1;
+    const unsigned table_room = spec_.requests.batch_cap / ring::kAlignment - 1;
     const unsigned eager = table_room <= kEagerDescriptors ? table_room : kEagerDescriptors;
     for (const unsigned i : team_.share(1 + eager)) {
-      load_chunk(i == 0 ? static_cast<void*>(&desk_.header) : &desk_.descriptors[i - 1], table[i]);
+      load_chunk(i == 0 ? static_cast<void*>(&state_.header) : &state_.descriptors[i - 1], table[i]);
     }
     team_.sync();
 
-    const ring::BatchHeader header = desk_.header;
+    const ring::BatchHeader header = state_.header;
     if (!sound(header)) return false;
     for (const unsigned i : team_.share(header.count)) {
-      if (i + 1 > eager) load_chunk(&desk_.descriptors[i], table[i + 1]);
-      if (!sound(desk_.descriptors[i], header)) store_release(desk_.unsound, 1U);
-      desk_.results[i] = {ring::Outcome::kKernelError, 0};
+      if (i + 1 > eager) load_chunk(&state_.descriptors[i], table[i + 1]);
+      if (!sound(state_.descriptors[i], header)) store_release(state_.unsound, 1U);
+      state_.results[i] = {ring::Outcome::kKernelError, 0};
     }
     team_.sync();
-    return desk_.unsound == 0;
+    return state_.unsound == 0;
   }
 
   MARGAY_FN static void load_chunk(void* to, const Chunk& from) {
@@ -139,13 +143,13 @@ class WorkerLoop {
   }
 
   [[nodiscard]] MARGAY_FN bool sound(const ring::BatchHeader& header) const {
-    return header.sequence == desk_.served + 1 && desk_.announced - desk_.served <= ring::kBatchesPerWorker &&
-           header.count <= site_.max_batch &&
+    return header.sequence == state_.served + 1 &&
+           state_.announced - state_.served <= ring::kBatchesPerWorker && header.count <= spec_.max_batch &&
            (header.request_bytes | header.reply_bytes) % ring::kAlignment == 0 &&
            header.request_bytes >= ring::request_table_bytes(header.count) &&
-           header.request_bytes <= site_.requests.batch_cap &&
+           header.request_bytes <= spec_.requests.batch_cap &&
            header.reply_bytes >= ring::reply_table_bytes(header.count) &&
-           header.reply_bytes <= site_.replies.batch_cap;
+           header.reply_bytes <= spec_.replies.batch_cap;
   }
 
   MARGAY_FN static bool sound(ring::Descriptor call, const ring::BatchHeader& header) {
@@ -155,30 +159,30 @@ class WorkerLoop {
 
   MARGAY_FN void finish_batch() {
     team_.sync();
-    void* replies = site_.region + site_.replies.offset + desk_.reply_at;
+    void* replies = spec_.region + spec_.replies.offset + state_.reply_at;
     auto* results = static_cast<ring::Result*>(replies);
-    for (const unsigned i : team_.share(desk_.header.count)) results[i] = desk_.results[i];
-    if (desk_.header.count == 0 && team_.leads()) *static_cast<ring::BatchHeader*>(replies) = desk_.header;
+    for (const unsigned i : team_.share(state_.header.count)) results[i] = state_.results[i];
+    if (state_.header.count == 0 && team_.leads()) *static_cast<ring::BatchHeader*>(replies) = state_.header;
     team_.sync();
     if (!team_.leads()) return;
-    desk_.request_at = site_.requests.after(desk_.request_at, desk_.header.request_bytes);
-    desk_.reply_at = site_.replies.after(desk_.reply_at, desk_.header.reply_bytes);
+    state_.request_at = spec_.requests.after(state_.request_at, state_.header.request_bytes);
+    state_.reply_at = spec_.replies.after(state_.reply_at, state_.header.reply_bytes);
     // Pairs with the DPU's acquire or READ. Through the sync, it covers what every lane wrote.
-    store_release(*desk_.done, ring::Counter::of(++desk_.served).word);
-    beat();
+    store_release(*state_.done, ring::Counter::of(++state_.served).word);
+    pulse();
   }
 
   MARGAY_FN void report_violation() {
-    desk_.published = nullptr;
-    store_release(site_.mailbox->violated, 1U);
-    beat();
+    state_.published = nullptr;
+    store_release(spec_.mailbox->violated, 1U);
+    pulse();
   }
 
   /// The host cannot read rings in GPU memory, so this is how it finds a worker that is stuck or has faulted.
-  MARGAY_FN void beat() { store_relaxed(site_.mailbox->pulse, ++desk_.pulse); }
+  MARGAY_FN void pulse() { store_relaxed(spec_.mailbox->pulse, ++state_.pulse); }
 
-  Desk& desk_;
-  const Site& site_;
+  WorkerState& state_;
+  const WorkerSpec& spec_;
   std::byte* on_chip_;
   Batch batch_;
   Team team_;

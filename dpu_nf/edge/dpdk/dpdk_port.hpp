@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/handles.hpp"
+#include "edge/dpdk/dpdk_queue.hpp"
+#include "edge/dpdk/flow_rules.hpp"
+#include "metrics/port_counters.hpp"
+
+struct rte_eth_dev_info;
+struct rte_mempool;
+
+namespace margay::nf {
+
+/// The started DPDK port, with a queue pair and mbuf pools for each group, and its flow rules.
+class DpdkPort {
+ public:
+  /// `config` must outlive the port.
+  explicit DpdkPort(const config::Config& config);
+
+  [[nodiscard]] std::uint16_t number() const { return port_; }
+  /// None if the port has no place, as with a virtual one.
+  [[nodiscard]] std::optional<unsigned> numa_node() const;
+  /// The port must outlive it.
+  [[nodiscard]] DpdkQueue queue(unsigned index) const;
+  /// Any thread may ask.
+  [[nodiscard]] PortCounters counters() const;
+
+ private:
+  struct FreePool {
+    void operator()(rte_mempool* pool) const;
+  };
+  struct Pools {
+    std::unique_ptr<rte_mempool, FreePool> frames;
+    std::unique_ptr<rte_mempool, FreePool> joined;
+  };
+  struct ClosePort {
+    void operator()(const std::uint16_t* port) const;
+  };
+
+  void configure(const rte_eth_dev_info& device, std::uint16_t queues);
+  void raise_kernel_mtu(const rte_eth_dev_info& device) const;
+  void set_up_queue(std::uint16_t queue, const config::PacketMemory& memory);
+  void take_configured_mac();
+  void log_start(const rte_eth_dev_info& device, bool isolated) const;
+
+  const config::Network& network_;
+  std::uint16_t port_;
+  FileDescriptor claim_;
+  config::MacAddress mac_{};
+  bool checksum_offload_ = false;
+  bool mac_is_shared_ = false;
+  std::unique_ptr<std::atomic<std::uint16_t>> ip_ids_;
+  std::vector<Pools> pools_;
+  std::unique_ptr<const std::uint16_t, ClosePort>
+      closer_;  ///< The port holds mbufs, so it closes before they go.
+  InstalledRules rules_;
+};
+
+}  // namespace margay::nf

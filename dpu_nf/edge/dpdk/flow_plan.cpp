@@ -1,0 +1,57 @@
+#include "edge/dpdk/flow_plan.hpp"
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+
+namespace margay::nf {
+namespace {
+
+/// The driver is named after its bus: mlx5_pci, or mlx5_auxiliary for a scalable function.
+bool is_bifurcated(const PortCapabilities& port) { return port.driver.find("mlx5") != std::string::npos; }
+
+void require_isolation(const config::Network& network, const PortCapabilities& port) {
+  if (!port.can_isolate) {
+    throw UsageError{"{}: {} cannot isolate flows; set `isolate: off`, and give margay-nf a port of its own",
+                     network.where, port.driver};
+  }
+  if (network.mac && *network.mac != port.mac) {
+    throw UsageError{
+        "{}: on an isolated port the kernel answers ARP with the port's own MAC address; remove `mac`, or "
+        "set "
+        "`isolate: off`",
+        network.where};
+  }
+}
+
+}  // namespace
+
+FlowPlan plan_flows(const config::Config& config, const PortCapabilities& port) {
+  const config::Network& network = config.network;
+  FlowPlan plan;
+  plan.isolated = network.isolate == config::Isolate::kOn ||
+                  (network.isolate == config::Isolate::kAuto && is_bifurcated(port));
+  if (plan.isolated) require_isolation(network, port);
+
+  const auto steer = [&](FlowRule rule) {
+    if (!plan.isolated && rule.queues.size() == config.groups.size())
+      return;  // The port's own RSS does that.
+    if (rule.queues.size() > 1 && !port.has_rss) {
+      throw UsageError{"{}: {} has no RSS to send {}; give each service one group with `udp_ports`",
+                       network.where, port.driver, describe(rule)};
+    }
+    plan.rules.push_back(std::move(rule));
+  };
+  for (const config::Service& service : config.services)
+    steer({service.udp_port, queues_of(config, service)});
+  if (config::Queues queues = fragment_queues(config); !queues.empty())
+    steer({std::nullopt, std::move(queues)});
+  return plan;
+}
+
+std::string describe(const FlowRule& rule) {
+  return fmt::format("{} to queue(s) {}",
+                     rule.udp_port ? fmt::format("UDP port {}", *rule.udp_port) : "IP fragments",
+                     listed(rule.queues));
+}
+
+}  // namespace margay::nf

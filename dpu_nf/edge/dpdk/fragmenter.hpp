@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+#include "config/fragments.hpp"
+#include "edge/dpdk/frame.hpp"
+
+struct rte_mbuf;
+
+namespace margay::nf {
+
+/// Cuts a reply that outgrows a frame into new mbufs, and frees its origin. Returns the part of `room` that
+/// holds them, which is empty if there are too few mbufs.
+std::span<rte_mbuf*> fragment_reply(const Reply& reply, const Identity& self, std::uint16_t ip_id,
+                                    std::span<rte_mbuf*, config::kMaxFragments> room);
+
+}  // namespace margay::nf

@@ -1,0 +1,134 @@
+#include "host/host_connection.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "host/link/verbs_plan.hpp"
+
+namespace margay::nf {
+namespace {
+
+constexpr Duration kConnectLimit = std::chrono::seconds{1};
+constexpr Duration kHandoffWait = std::chrono::microseconds{200};
+
+Error kernel_fault() { return Error{"a kernel faulted there or is stuck; its log says more"}; }
+
+}  // namespace
+
+HostPlan::HostPlan(const config::Config& config, std::size_t host_index, std::span<GroupCore* const> groups)
+    : host{config.hosts[host_index]} {
+  ask.lost_after_ms = control::whole_milliseconds(host.lost_after);
+  for (std::size_t group = 0; group < groups.size(); ++group) {
+    std::vector<control::Want> wants;
+    for (const config::Rings& rings : config.groups[group].rings) {
+      if (rings.host != host_index) continue;
+      const config::Service& service = config.services[rings.service];
+      wants.push_back(
+          {service.name, rings.count, service.max_body(), service.dispatch == config::Dispatch::kFlow});
+    }
+    if (wants.empty()) continue;
+    ask.links.push_back(std::move(wants));
+    handoffs.push_back(&groups[group]->handoff(host_index));
+  }
+  if (!handoffs.empty()) key = control::read_key(host);
+}
+
+HostConnection::HostConnection(const HostPlan& plan, std::stop_token stop)
+    : plan_{plan},
+      stop_{std::move(stop)},
+      stream_{control::Stream::connect(plan.host, Clock::now() + kConnectLimit, stop_)},
+      session_{stream_, control::Role::kDpu, plan.key} {
+  session_.send(plan.ask);
+  grant_ = session_.expect_grant(plan.ask);
+
+  transport_ = plan.host.link == config::LinkKind::kShm ? make_shm_transport(stream_, grant_)
+                                                        : make_verbs_transport(plan.host, grant_, stop_);
+  const Channel::Options options{grant_.layout.first_count,
+                                 should_flush(plan.host.rdma.flush, grant_.layout.needs_flush),
+                                 plan.host.lost_after};
+  for (std::size_t link = 0; link < plan.handoffs.size(); ++link) {
+    channels_.emplace_back(transport_->open_link(link), grant_.layout.links[link], options);
+  }
+  session_.keep_alive(plan.host.lost_after, grant_.lost_after_ms);
+  for (std::size_t link = 0; link < channels_.size(); ++link) prove(link);
+
+  for (std::size_t link = 0; link < plan.handoffs.size(); ++link) plan.handoffs[link]->offer(channels_[link]);
+  while (handoffs_that_are(ChannelHandoff::State::kOffered) > 0) std::this_thread::sleep_for(kHandoffWait);
+}
+
+/// RDMA can connect and still not reach a running kernel, as when PCIe diverts peer-to-peer traffic.
+void HostConnection::prove(std::size_t link) {
+  Channel& channel = channels_[link];
+  channel.begin_proof();
+  const Time deadline = Clock::now() + control::kSetupLimit;
+  while (!channel.advance_proof(Clock::now())) {
+    if (channel.failure() != nullptr || Clock::now() > deadline || stop_.stop_requested()) {
+      const std::string set_up = transport_->describe(link);
+      throw Error{"a trial round trip through its workers failed: {}; run `margay doctor` on both machines{}",
+                  channel.failure() != nullptr ? channel.failure() : "they did not answer",
+                  set_up.empty() ? "" : ". The link is " + set_up};
+    }
+    listen(std::chrono::milliseconds{1});
+  }
+}
+
+HostConnection::~HostConnection() {
+  order(kernel_faulted_ ? ChannelHandoff::Order::kAbandonFaulted : ChannelHandoff::Order::kAbandon);
+  while (handoffs_that_are(ChannelHandoff::State::kEmpty) < channels_.size())
+    std::this_thread::sleep_for(kHandoffWait);
+}
+
+std::vector<std::string> HostConnection::describe_links() const {
+  std::vector<std::string> lines;
+  for (std::size_t link = 0; link < channels_.size(); ++link) {
+    if (const std::string set_up = transport_->describe(link); !set_up.empty())
+      lines.push_back(fmt::format("link {} to host {}: {}", link, plan_.host.name, set_up));
+  }
+  return lines;
+}
+
+void HostConnection::watch(const std::function<void()>& meanwhile) {
+  try {
+    while (!stop_.stop_requested()) {
+      meanwhile();
+      listen(control::kPollWait);
+      if (host_draining_) order(ChannelHandoff::Order::kDrain);
+      const bool all_let_go = handoffs_that_are(ChannelHandoff::State::kEmpty) == channels_.size();
+      require_no_failed_channel();
+      if (all_let_go) break;
+    }
+  } catch (const Error&) {
+    // A heartbeat that cannot be sent, or the end of the RDMA link, can overtake the host's last word.
+    kernel_faulted_ = kernel_faulted_ || session_.left_unread(control::kKernelFault);
+    if (kernel_faulted_) throw kernel_fault();
+    throw;
+  }
+  session_.notify(control::kDrained);
+}
+
+void HostConnection::listen(Duration wait) {
+  const std::optional<std::string> message = session_.poll(wait);
+  host_draining_ |= message == control::kDraining;
+  kernel_faulted_ = message == control::kKernelFault;
+  if (kernel_faulted_) throw kernel_fault();
+  transport_->tend();
+}
+
+void HostConnection::order(ChannelHandoff::Order order) const {
+  for (ChannelHandoff* handoff : plan_.handoffs) handoff->order = order;
+}
+
+std::size_t HostConnection::handoffs_that_are(ChannelHandoff::State state) const {
+  return static_cast<std::size_t>(std::ranges::count_if(
+      plan_.handoffs, [&](const ChannelHandoff* handoff) { return handoff->state == state; }));
+}
+
+void HostConnection::require_no_failed_channel() const {
+  for (const ChannelHandoff* handoff : plan_.handoffs) {
+    if (handoff->state != ChannelHandoff::State::kInUse && handoff->channel->failure() != nullptr) {
+      throw Error{"its link failed: {}", handoff->channel->failure()};
+    }
+  }
+}
+
+}  // namespace margay::nf

@@ -1,0 +1,29 @@
+#include "host/link/verbs_plan.hpp"
+
+#include <algorithm>
+
+#include "base/errors.hpp"
+#include "host/link/link.hpp"
+
+namespace margay::nf {
+
+VerbsPlan plan_verbs(const config::Rdma& wanted, const VerbsFacts& facts) {
+  constexpr unsigned kMostThatRdmaCmCarries = 254;  // One byte, in which 255 means "the device's limit".
+  const VerbsPlan plan{
+      .mlx5dv = wanted.mlx5dv && facts.mlx5,
+      // After an error every work request completes, signalled or not, and an overrun kills the queue.
+      .send_queue = std::min({wanted.send_queue, facts.max_send_queue, facts.max_completions}),
+      .read_depth = std::min({wanted.read_depth.value_or(kMostThatRdmaCmCarries), facts.max_reads_sent,
+                              facts.max_reads_at_host})};
+  if (plan.read_depth == 0) {
+    throw Error{"the {} RDMA device does no READs, which margay needs",
+                facts.max_reads_sent == 0 ? "DPU's" : "host's"};
+  }
+  if (plan.send_queue < kMinSendQueue) {
+    throw Error{"the RDMA device's queues hold {} work requests, and margay needs {}", plan.send_queue,
+                kMinSendQueue};
+  }
+  return plan;
+}
+
+}  // namespace margay::nf

@@ -1,0 +1,129 @@
+#include "config/scalars.hpp"
+#include "control/session.hpp"
+#include "host/link/transport.hpp"
+#include "host/link/verbs_link.hpp"
+#include "verbs/events.hpp"
+
+namespace margay::nf {
+namespace {
+
+constexpr int kResolveMilliseconds = 2000;
+/// 4.096 us * 2^14 is 67 ms. The kernel's default waits up to 2 s before it resends a lost packet.
+constexpr std::uint8_t kAckTimeout = 14;
+/// Soft-RoCE takes 7 to mean for ever.
+constexpr std::uint8_t kRetries = 6;
+
+class VerbsTransport final : public Transport {
+ public:
+  VerbsTransport(const config::Host& host, const control::Grant& grant, std::stop_token stop)
+      : host_{host},
+        peer_{host.address.address, grant.verbs.port},
+        grant_{grant},
+        stop_{std::move(stop)},
+        mirror_{Mapping::anonymous(grant.layout.region_bytes)} {}
+
+  std::unique_ptr<Link> open_link(std::size_t index) override {
+    rdma_cm_id& id = *ids_.emplace_back(channel_.make_id());
+    resolve(id);
+    if (!domain_) {
+      // The route to the host chooses the device. On a BlueField only some of them can do RDMA.
+      domain_.reset(verbs::created(ibv_alloc_pd(id.verbs), "a protection domain"));
+      registration_ =
+          verbs::register_memory(*domain_, mirror_.data(), mirror_.size(), IBV_ACCESS_LOCAL_WRITE);
+    }
+    const VerbsPlan plan = plan_verbs(host_.rdma, query_facts(*id.verbs, grant_.verbs.max_reads));
+    auto link =
+        std::make_unique<VerbsLink>(*domain_, *registration_, grant_.layout.links[index], grant_.verbs, plan);
+    connect(id, link->send_queue().queue_pair(), index, plan.read_depth);
+    descriptions_.push_back(
+        fmt::format("{}, {} flush", link->send_queue().describe(),
+                    should_flush(host_.rdma.flush, grant_.layout.needs_flush) ? "with" : "no"));
+    return link;
+  }
+
+  [[nodiscard]] std::string describe(std::size_t index) const override { return descriptions_[index]; }
+
+  void tend() override {
+    while (const std::optional<verbs::CmEvent> event = channel_.next(Duration::zero())) {
+      if (verbs::judge_at_dpu(*event) == verbs::Verdict::kEnded) throw ended(*event);
+    }
+  }
+
+ private:
+  void resolve(rdma_cm_id& id) {
+    sockaddr_in address = control::to_sockaddr(peer_);
+    if (rdma_resolve_addr(&id, nullptr, reinterpret_cast<sockaddr*>(&address), kResolveMilliseconds) != 0) {
+      throw unreachable(errno_text());
+    }
+    await(id, RDMA_CM_EVENT_ADDR_RESOLVED);
+    std::uint8_t ack_timeout = kAckTimeout;
+    checked(
+        rdma_set_option(&id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &ack_timeout, sizeof ack_timeout),
+        "set the RDMA acknowledgement timeout");
+    if (std::optional<std::uint8_t> traffic_class = host_.rdma.traffic_class) {
+      checked(
+          rdma_set_option(&id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &*traffic_class, sizeof *traffic_class),
+          "set the RoCE traffic class");
+    }
+    checked(rdma_resolve_route(&id, kResolveMilliseconds), "resolve the RDMA route");
+    await(id, RDMA_CM_EVENT_ROUTE_RESOLVED);
+  }
+
+  void connect(rdma_cm_id& id, ibv_qp& queue_pair, std::size_t index, unsigned read_depth) {
+    const control::VerbsPass pass{grant_.verbs.token, index};
+    rdma_conn_param offer{};
+    offer.private_data = &pass;
+    offer.private_data_len = sizeof pass;
+    offer.initiator_depth = static_cast<std::uint8_t>(read_depth);
+    offer.retry_count = kRetries;
+    offer.qp_num = queue_pair.qp_num;
+    checked(rdma_connect(&id, &offer), "connect over RDMA");
+    await(id, RDMA_CM_EVENT_CONNECT_RESPONSE);
+    verbs::make_ready(id, queue_pair);
+    checked(rdma_establish(&id), "establish the RDMA connection");
+  }
+
+  void await(const rdma_cm_id& id, rdma_cm_event_type wanted) {
+    const Time deadline = Clock::now() + control::kSetupLimit;
+    while (Clock::now() < deadline && !stop_.stop_requested()) {
+      const std::optional<verbs::CmEvent> event = channel_.next(std::chrono::milliseconds{20});
+      if (!event) continue;
+      const verbs::Verdict verdict = verbs::judge_at_dpu(*event, &id, wanted);
+      if (verdict == verbs::Verdict::kProceed) return;
+      if (verdict == verbs::Verdict::kEnded) throw ended(*event);
+      if (verdict == verbs::Verdict::kRefuse) {
+        throw unreachable(fmt::format("{}, status {}", rdma_event_str(event->type), event->status));
+      }
+    }
+    throw unreachable(fmt::format("no {}", rdma_event_str(wanted)));
+  }
+
+  static Error ended(const verbs::CmEvent& event) {
+    return Error{"the RDMA link ended with {}", rdma_event_str(event.type)};
+  }
+
+  [[nodiscard]] Error unreachable(const std::string& cause) const {
+    return Error{"cannot reach {} over RDMA: {}; check `rdma link`, and try rping between the two machines",
+                 config::address_text(peer_.address), cause};
+  }
+
+  const config::Host& host_;
+  config::SocketAddress peer_;
+  const control::Grant& grant_;
+  std::stop_token stop_;
+  std::vector<std::string> descriptions_;
+  verbs::CmChannel channel_;
+  std::vector<verbs::CmId> ids_;
+  Mapping mirror_;
+  verbs::ProtectionDomain domain_;
+  verbs::MemoryRegion registration_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> make_verbs_transport(const config::Host& host, const control::Grant& grant,
+                                                std::stop_token stop) {
+  return std::make_unique<VerbsTransport>(host, grant, std::move(stop));
+}
+
+}  // namespace margay::nf
