@@ -19,7 +19,7 @@ constexpr Duration kDrainMargin = std::chrono::seconds{1};
 Server::Server(const config::Config& config, std::size_t host_index)
     : host_{config.hosts[host_index]},
       key_{control::read_key(host_)},
-      workers_{config, host_index, make_backend(host_, config.idle)} {
+      workers_{config, host_index, open_device(host_, config.idle)} {
   for (const config::Service& service : config.services) {
     longest_timeout_ = std::max(longest_timeout_, service.timeout);
   }

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "backend/backend.hpp"
+#include "device/device.hpp"
 #include "link/registration.hpp"
 #include "verbs/events.hpp"
 

@@ -11,16 +11,16 @@ namespace {
 /// The host's end of margay::Setup. Exceptions do not cross the C table: each becomes a returned text.
 class SetupServer {
  public:
-  SetupServer(const config::Config& config, const config::Service& service, Backend& backend)
-      : arguments_{service, config.directory}, backend_{backend} {}
+  SetupServer(const config::Config& config, const config::Service& service, Device& device)
+      : arguments_{service, config.directory}, device_{device} {}
 
   detail::HostTable table(const config::Host& host, const config::Service& service) {
     return {
         .host = this,
         .host_name = host.name.c_str(),
-        .on_gpu = backend_.on_gpu(),
+        .on_gpu = device_.on_gpu(),
         .max_body = service.max_body(),
-        .on_chip_limit = backend_.on_chip_limit(),
+        .on_chip_limit = device_.on_chip_limit(),
         .argument = guarded<&SetupServer::argument>,
         .open_tensors = guarded<&SetupServer::open_tensors>,
         .tensor = guarded<&SetupServer::tensor>,
@@ -67,18 +67,18 @@ class SetupServer {
   }
 
   void allocate(const void* initial, std::size_t size, void** memory) {
-    *memory = backend_.allocate(initial, size);
+    *memory = device_.allocate(initial, size);
   }
 
   Arguments arguments_;
-  Backend& backend_;
+  Device& device_;
   std::vector<TensorFile> files_;
   std::vector<float> floats_;
   std::vector<std::int32_t> integers_;
   std::string error_;
 };
 
-void require_possible(const Instance& instance, const Backend& backend) {
+void require_possible(const Instance& instance, const Device& device) {
   const detail::Needs& needs = instance.needs;
   if (needs.threads == 0 || needs.threads > 1024 || needs.threads % detail::kWarp != 0) {
     throw UsageError{"the kernel asks for {} threads, not a multiple of 32 up to 1024", needs.threads};
@@ -86,9 +86,9 @@ void require_possible(const Instance& instance, const Backend& backend) {
   if (needs.default_batch == 0 || needs.default_batch > ring::kMaxBatch) {
     throw UsageError{"the kernel's default batch is {}, not 1 to {}", needs.default_batch, ring::kMaxBatch};
   }
-  if (needs.on_chip_bytes > backend.on_chip_limit()) {
+  if (needs.on_chip_bytes > device.on_chip_limit()) {
     throw UsageError{"the kernel asks for {} bytes on chip, and {} fit", needs.on_chip_bytes,
-                     backend.on_chip_limit()};
+                     device.on_chip_limit()};
   }
   if (std::max(needs.room_bytes, instance.shape.room_for(instance.shape.max_body)) > ring::kMaxBody) {
     throw UsageError{"the kernel's reply room is more than the {} bytes of a datagram", ring::kMaxBody};
@@ -98,9 +98,9 @@ void require_possible(const Instance& instance, const Backend& backend) {
 }  // namespace
 
 Instance instantiate(const config::Config& config, const config::Host& host, const config::Service& service,
-                     Backend& backend) try {
-  const detail::KernelTable& kernel = find_kernel(service.kernel, backend.on_gpu());
-  SetupServer server{config, service, backend};
+                     Device& device) try {
+  const detail::KernelTable& kernel = find_kernel(service.kernel, device.on_gpu());
+  SetupServer server{config, service, device};
   const detail::HostTable table = server.table(host, service);
   detail::Needs needs;
   void* object = kernel.create(&table, &needs);
@@ -114,17 +114,17 @@ Instance instantiate(const config::Config& config, const config::Host& host, con
                      .room_bytes = needs.room_bytes,
                      .room_like_request = needs.room_like_request != 0}};
   server.arguments().require_all_used();
-  require_possible(instance, backend);
+  require_possible(instance, device);
   return instance;
 } catch (const UsageError& error) {
   throw UsageError{"{}: service {}: {}", service.where, service.name, error.what()};
 }
 
-detail::WorkerSpec make_spec(const Instance& instance, const ring::WorkerLayout& layout, Backend& backend) {
+detail::WorkerSpec make_spec(const Instance& instance, const ring::WorkerLayout& layout, Device& device) {
   detail::WorkerSpec spec{};
   spec.requests = layout.requests;
   spec.replies = layout.replies;
-  spec.own = backend.allocate(nullptr, instance.needs.own_bytes);
+  spec.own = device.allocate(nullptr, instance.needs.own_bytes);
   spec.own_bytes = instance.needs.own_bytes;
   spec.on_chip_bytes = static_cast<std::uint32_t>(instance.needs.on_chip_bytes);
   spec.max_batch = layout.shape.max_batch;

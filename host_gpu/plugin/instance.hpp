@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/backend.hpp"
+#include "device/device.hpp"
 #include "ring/layout.hpp"
 
 namespace margay::host {
@@ -15,10 +15,10 @@ struct Instance {
 
 /// Finds the service's kernel and runs its constructor. A refusal is a UsageError that names the service.
 Instance instantiate(const config::Config& config, const config::Host& host, const config::Service& service,
-                     Backend& backend);
+                     Device& device);
 
 /// The spec of one of the instance's workers, with its own memory made. Its region, mailbox and index are
 /// the caller's to fill in.
-detail::WorkerSpec make_spec(const Instance& instance, const ring::WorkerLayout& layout, Backend& backend);
+detail::WorkerSpec make_spec(const Instance& instance, const ring::WorkerLayout& layout, Device& device);
 
 }  // namespace margay::host

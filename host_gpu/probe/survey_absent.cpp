@@ -1,6 +1,6 @@
 // Stands in for survey_cuda.cpp in a build without CUDA.
 
-#include "backend/backend.hpp"
+#include "device/device.hpp"
 #include "probe/survey.hpp"
 
 namespace margay::host {

@@ -3,9 +3,9 @@
 
 #include <array>
 
-#include "backend/backend.hpp"
 #include "base/errors.hpp"
 #include "config/scalars.hpp"
+#include "device/device.hpp"
 #include "probe/survey.hpp"
 
 namespace margay::host {

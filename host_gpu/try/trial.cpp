@@ -10,7 +10,7 @@ namespace margay::host {
 
 Trial::Trial(const config::Config& config)
     : service_{config.services.front()},
-      workers_{config, 0, make_backend(config.hosts.front(), config.idle)},
+      workers_{config, 0, open_device(config.hosts.front(), config.idle)},
       loan_{workers_.lend({.links = {{{service_.name, 1, service_.max_body(), true}}}})},
       count_{loan_.layout().first_count} {}
 

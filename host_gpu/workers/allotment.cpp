@@ -9,19 +9,19 @@ namespace margay::host {
 namespace {
 
 /// One service's offers, of which the first `taken` are lent.
-struct Stock {
+struct ServiceOffers {
   std::vector<std::size_t> offers;
   std::size_t taken = 0;
 };
 
-std::size_t take(Stock& stock, std::span<const Offer> offers, const control::Want& want) {
-  if (stock.taken == stock.offers.size()) {
+std::size_t take(ServiceOffers& service, std::span<const Offer> offers, const control::Want& want) {
+  if (service.taken == service.offers.size()) {
     throw Error{
         "the DPU wants more workers of service {} than the {} in the host's config; make `groups` the "
         "same in both",
-        in_quotes(want.service), stock.offers.size()};
+        in_quotes(want.service), service.offers.size()};
   }
-  const std::size_t offer = stock.offers[stock.taken++];
+  const std::size_t offer = service.offers[service.taken++];
   if (const std::uint32_t max_body = offers[offer].layout.shape.max_body; want.max_body > max_body) {
     throw Error{
         "service {} takes bodies of {} bytes on the DPU and {} on the host; make `max_request` and "
@@ -35,21 +35,21 @@ std::size_t take(Stock& stock, std::span<const Offer> offers, const control::Wan
 
 Allotment allot(std::span<const Offer> offers, const control::Ask& ask, config::LinkKind link) {
   if (ask.links.empty()) throw Error{"the DPU asked for no links"};
-  std::map<std::string_view, Stock> stocks;
-  for (std::size_t i = 0; i < offers.size(); ++i) stocks[offers[i].service].offers.push_back(i);
+  std::map<std::string_view, ServiceOffers> by_service;
+  for (std::size_t i = 0; i < offers.size(); ++i) by_service[offers[i].service].offers.push_back(i);
 
   const std::uint32_t stride = link == config::LinkKind::kShm ? ring::kCacheLine : sizeof(ring::Counter);
   const std::uint64_t done_array = counter_bytes(offers.size()) / 2;
   Allotment allotment;
   for (const std::vector<control::Want>& wants : ask.links) {
-    const std::uint64_t first = allotment.seats.size() * stride;
+    const std::uint64_t first = allotment.workers.size() * stride;
     ring::LinkLayout& group =
         allotment.links.emplace_back(ring::LinkLayout{first, done_array + first, stride, {}});
     for (const control::Want& want : wants) {
       for (std::uint32_t i = 0; i < want.count; ++i) {
-        const std::size_t offer = take(stocks[want.service], offers, want);
-        const std::uint64_t published_at = allotment.seats.size() * stride;
-        allotment.seats.push_back({offer, published_at, done_array + published_at, want.by_flow});
+        const std::size_t offer = take(by_service[want.service], offers, want);
+        const std::uint64_t published_at = allotment.workers.size() * stride;
+        allotment.workers.push_back({offer, published_at, done_array + published_at, want.by_flow});
         group.workers.push_back(offers[offer].layout);
       }
     }

@@ -20,7 +20,7 @@ constexpr std::uint64_t counter_bytes(std::size_t workers) { return 2 * workers 
 
 /// Which workers answer an ask, and where their counters lie in the region.
 struct Allotment {
-  struct Seat {
+  struct Worker {
     std::size_t offer;
     std::uint64_t published_at;
     std::uint64_t done_at;
@@ -28,7 +28,7 @@ struct Allotment {
   };
 
   std::vector<ring::LinkLayout> links;
-  std::vector<Seat> seats;
+  std::vector<Worker> workers;
 };
 
 /// Throws unless the offers can meet the whole ask.

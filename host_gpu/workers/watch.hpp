@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "backend/backend.hpp"
+#include "device/device.hpp"
 #include "workers/mailbox.hpp"
 
 namespace margay::host {

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <deque>
-#include <map>
 
-#include "plugin/instance.hpp"
-#include "workers/berth.hpp"
+#include "workers/dpu_slot.hpp"
+#include "workers/services.hpp"
 #include "workers/watch.hpp"
 
 namespace margay::host {
@@ -13,7 +12,7 @@ namespace margay::host {
 /// One that does not exit keeps its code and memory, and the process must then end without exit handlers.
 class Workers {
  public:
-  Workers(const config::Config& config, std::size_t host_index, std::unique_ptr<Backend> backend);
+  Workers(const config::Config& config, std::size_t host_index, std::unique_ptr<Device> device);
   Workers(const Workers&) = delete;
   Workers& operator=(const Workers&) = delete;
   ~Workers() { stop_or_abandon(); }
@@ -27,29 +26,21 @@ class Workers {
   /// Waits a few seconds for the workers to exit, and throws if one does not.
   void stop();
 
-  [[nodiscard]] std::size_t size() const { return berths_.size() * berths_.front().workers.size(); }
-  [[nodiscard]] const Region& first_region() const { return berths_.front().region; }
+  [[nodiscard]] std::size_t size() const { return slots_.size() * slots_.front().workers.size(); }
+  [[nodiscard]] const Region& first_region() const { return slots_.front().region; }
 
  private:
-  struct Place {
-    std::size_t service = 0;
-    ring::WorkerLayout layout;
-  };
-
-  /// Runs each service's set-up, and lays out one berth. Moves `end` past it.
-  std::vector<Place> plan(const config::Config& config, std::size_t host_index, std::uint64_t& end);
-  std::vector<Crew> build_berths(const config::Config& config, std::size_t host_index);
+  void add_slot(const config::Config& config, const config::Host& host);
   bool exit_within(Duration limit);
   void stop_or_abandon() noexcept;
 
   config::LinkKind link_;
   Watch watch_;
   std::vector<Offer> offers_;
-  std::unique_ptr<Backend> backend_;
-  /// By service.
-  std::unique_ptr<std::map<std::size_t, Instance>> instances_ =
-      std::make_unique<std::map<std::size_t, Instance>>();
-  std::deque<Berth> berths_;
+  std::unique_ptr<Device> device_;
+  Region mailboxes_;
+  std::deque<DpuSlot> slots_;
+  std::unique_ptr<Services> services_;
 };
 
 }  // namespace margay::host

@@ -63,16 +63,16 @@ TEST_F(Watching, AFaultOfNoKnownServiceNamesThoseInsideABatch) {
 TEST(Allot, RefusesWhatTheOffersCannotMeet) {
   const ring::WorkerLayout layout{.shape = {.max_body = 100}};
   const std::vector<Offer> offers{{"a", layout}, {"b", layout}, {"a", layout}};
-  const auto seats = [&](std::vector<std::vector<control::Want>> links) {
-    return allot(offers, {std::move(links)}, config::LinkKind::kVerbs).seats;
+  const auto workers = [&](std::vector<std::vector<control::Want>> links) {
+    return allot(offers, {std::move(links)}, config::LinkKind::kVerbs).workers;
   };
-  EXPECT_EQ(seats({{{"a", 1, 100}}, {{"a", 1, 100}}}).at(1).offer, 2U);
-  EXPECT_THROW(seats({{{"a", 2, 100}}, {{"a", 1, 100}}}), Error);
-  EXPECT_THROW(seats({{{"a", 0xFFFFFFFF, 100}}}), Error);
-  EXPECT_THROW(seats({{{"a", 1, 101}}}), Error);
-  EXPECT_THROW(seats({{{"c", 1, 100}}}), Error);
-  EXPECT_THROW(seats({{{"a", 0, 100}}}), Error);
-  EXPECT_THROW(seats({}), Error);
+  EXPECT_EQ(workers({{{"a", 1, 100}}, {{"a", 1, 100}}}).at(1).offer, 2U);
+  EXPECT_THROW(workers({{{"a", 2, 100}}, {{"a", 1, 100}}}), Error);
+  EXPECT_THROW(workers({{{"a", 0xFFFFFFFF, 100}}}), Error);
+  EXPECT_THROW(workers({{{"a", 1, 101}}}), Error);
+  EXPECT_THROW(workers({{{"c", 1, 100}}}), Error);
+  EXPECT_THROW(workers({{{"a", 0, 100}}}), Error);
+  EXPECT_THROW(workers({}), Error);
 }
 
 TEST(Lending, LeavesNoEarlierRequestInTheRingsOfWorkersThatAreNotAskedFor) {
@@ -85,7 +85,7 @@ services:
   - {name: b, udp_port: 2, kernel: echo, framing: raw}
 )",
                                                   "/test.yaml");
-  Workers workers{config, 0, make_backend(config.hosts.front(), config.idle)};
+  Workers workers{config, 0, open_device(config.hosts.front(), config.idle)};
   const std::string_view secret = "an earlier DPU's bytes";
   char* const region = reinterpret_cast<char*>(workers.first_region().for_host);
   const std::string_view lent{region, workers.first_region().bytes};

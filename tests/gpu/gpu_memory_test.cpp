@@ -89,11 +89,11 @@ groups: [{{lcore: 0, queue: 0, rings: [{{service: s, host: a, count: 4, bytes: 3
 )",
                                                               GetParam()),
                                                   "/test.yaml");
-  std::unique_ptr<host::Backend> backend = host::make_backend(config.hosts.front(), config.idle);
+  std::unique_ptr<host::Device> device = host::open_device(config.hosts.front(), config.idle);
   cudaStream_t raw_stream = nullptr;  // Made before the workers start, as everything must be.
   ASSERT_EQ(cudaStreamCreateWithFlags(&raw_stream, cudaStreamNonBlocking), cudaSuccess);
   const Owned<CUstream_st, cudaStreamDestroy> stream{raw_stream};
-  host::Workers workers{config, 0, std::move(backend)};
+  host::Workers workers{config, 0, std::move(device)};
   const host::Loan loan = workers.lend({.links = {{{"s", 4, config.services.front().max_body(), false}}}});
 
   const host::Region& region = loan.region();

@@ -5,7 +5,7 @@
 namespace margay::testing {
 
 SteppedHost::SteppedHost(const config::Config& config, std::size_t host_index)
-    : memory_{host::make_cpu_backend(config.hosts[host_index], config.idle)} {
+    : memory_{host::open_cpu_device(config.hosts[host_index], config.idle)} {
   std::uint64_t end = 0;
   for (const config::Rings& rings : config.groups.front().rings) {
     if (rings.host != host_index) continue;

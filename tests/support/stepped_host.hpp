@@ -38,7 +38,7 @@ class SteppedHost {
     bool by_flow = false;
   };
 
-  std::unique_ptr<host::Backend> memory_;
+  std::unique_ptr<host::Device> memory_;
   std::deque<host::Instance> instances_;
   std::deque<Worker> workers_;
   ring::LinkLayout layout_;

@@ -1,4 +1,4 @@
-#include "backend/thread_plan.hpp"
+#include "device/cpu/thread_plan.hpp"
 
 #include <gtest/gtest.h>
 
@@ -17,17 +17,17 @@ TEST(ThreadPlan, EveryWorkerHasOneHomeAndEveryServiceAThreadToItself) {
       service_of.insert(service_of.end(), counts[service] = 1 + random() % 9, service);
     }
     const std::size_t threads = 1 + random() % 10;
-    const std::vector<Beat> beats = plan_threads(counts, threads);
-    ASSERT_EQ(beats.size(), std::min(threads, service_of.size()));
+    const std::vector<ThreadPlan> plans = plan_threads(counts, threads);
+    ASSERT_EQ(plans.size(), std::min(threads, service_of.size()));
 
     std::vector<unsigned> homes(service_of.size());
     std::vector<bool> shielded(counts.size());
-    for (const Beat& beat : beats) {
-      ASSERT_FALSE(beat.own.empty());
-      ASSERT_TRUE(std::ranges::includes(beat.reach, beat.own));
-      for (const std::size_t worker : beat.own) ++homes[worker];
-      const std::size_t service = service_of[beat.reach.front()];
-      if (service == service_of[beat.reach.back()] && beat.reach.size() == counts[service])
+    for (const ThreadPlan& plan : plans) {
+      ASSERT_FALSE(plan.own.empty());
+      ASSERT_TRUE(std::ranges::includes(plan.reach, plan.own));
+      for (const std::size_t worker : plan.own) ++homes[worker];
+      const std::size_t service = service_of[plan.reach.front()];
+      if (service == service_of[plan.reach.back()] && plan.reach.size() == counts[service])
         shielded[service] = true;
     }
     ASSERT_EQ(homes, std::vector(homes.size(), 1U));

@@ -4,9 +4,9 @@
 #include <random>
 #include <span>
 
-#include "backend/backend.hpp"
 #include "base/errors.hpp"
 #include "cpu_device.hpp"
+#include "device/device.hpp"
 
 namespace margay::bench {
 namespace {
@@ -120,30 +120,30 @@ Figures time_copies(Device& device, std::size_t bytes, const Timing& timing) {
 }
 
 /// Opens the GPU just as margay does.
-std::unique_ptr<host::Backend> open_backend(config::Backend kind) {
+std::unique_ptr<host::Device> open_as_host(config::Backend kind) {
   config::Host host;
   host.backend = kind;
-  return host::make_backend(host, Idle::kAdaptive);
+  return host::open_device(host, Idle::kAdaptive);
 }
 
-std::unique_ptr<Device> device_of([[maybe_unused]] const host::Backend& backend) {
+std::unique_ptr<Device> device_of([[maybe_unused]] const host::Device& opened) {
 #ifdef MARGAY_WITH_CUDA
-  if (backend.on_gpu()) return make_cuda_device();
+  if (opened.on_gpu()) return make_cuda_device();
 #endif
   return std::make_unique<CpuDevice>();
 }
 
 }  // namespace
 
-std::string describe_device(config::Backend backend) { return device_of(*open_backend(backend))->describe(); }
+std::string describe_device(config::Backend backend) { return device_of(*open_as_host(backend))->describe(); }
 
 Figures measure(const PeerLoad& load, const Timing& timing, std::unique_ptr<Device> device) {
   if (load.bytes == 0 || load.bytes % 16 != 0) throw UsageError{"a peer's --bytes must be a multiple of 16"};
   const Watchdog watchdog{timing};
-  // The backend outlives the device, and so the flag kernel that reads its memory.
-  const std::unique_ptr<host::Backend> backend = open_backend(load.backend);
-  const std::unique_ptr<Device> used = device ? std::move(device) : device_of(*backend);
-  if (load.peer == Peer::kFlag) return time_flag(*used, backend->make_host_region(4096), load.idle, timing);
+  // It outlives the peers' device, and so the flag kernel that reads its memory.
+  const std::unique_ptr<host::Device> opened = open_as_host(load.backend);
+  const std::unique_ptr<Device> used = device ? std::move(device) : device_of(*opened);
+  if (load.peer == Peer::kFlag) return time_flag(*used, opened->make_host_region(4096), load.idle, timing);
   if (load.peer == Peer::kCopy) return time_copies(*used, load.bytes, timing);
   return time_host_centric(*used, load.bytes, load.peer == Peer::kGraph, timing);
 }

@@ -1,13 +1,13 @@
-// Stands in for cuda_backend.cpp in a build without CUDA.
+// Stands in for cuda_device.cpp in a build without CUDA.
 
-#include "backend/backend.hpp"
 #include "base/errors.hpp"
+#include "device/device.hpp"
 
 namespace margay::host {
 
 std::optional<std::string> why_no_gpu() { return "this margay-host was built without the CUDA Toolkit"; }
 
-std::unique_ptr<Backend> make_cuda_backend(const config::Host& /*host*/) {
+std::unique_ptr<Device> open_cuda_device(const config::Host& /*host*/) {
   throw Error{"this margay-host has no cuda backend"};
 }
 

@@ -1,4 +1,4 @@
-#include "backend/backend.hpp"
+#include "device/device.hpp"
 
 #include <spdlog/spdlog.h>
 
@@ -6,19 +6,19 @@
 
 namespace margay::host {
 
-std::unique_ptr<Backend> make_backend(const config::Host& host, Idle idle) {
+std::unique_ptr<Device> open_device(const config::Host& host, Idle idle) {
   if (host.backend == config::Backend::kCpu) {
     spdlog::info("using the cpu backend");
-    return make_cpu_backend(host, idle);
+    return open_cpu_device(host, idle);
   }
   const std::optional<std::string> obstacle = why_no_gpu();
-  if (!obstacle) return make_cuda_backend(host);
+  if (!obstacle) return open_cuda_device(host);
   if (host.backend == config::Backend::kCuda) {
     throw Error{"`backend: cuda`, but there is no usable GPU: {}. Mend that, or use `backend: cpu`",
                 *obstacle};
   }
   spdlog::info("using the cpu backend, since there is no usable GPU: {}", *obstacle);
-  return make_cpu_backend(host, idle);
+  return open_cpu_device(host, idle);
 }
 
 Region map_host_region(std::size_t bytes, std::vector<Mapping>& mappings) {

@@ -1,4 +1,4 @@
-#include "backend/crash_watch.hpp"
+#include "device/cpu/crash_watch.hpp"
 
 #include <unistd.h>
 

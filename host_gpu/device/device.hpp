@@ -4,7 +4,6 @@
 
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -25,10 +24,10 @@ struct Region {
   bool needs_flush = false;  ///< A running kernel may see remote writes out of order.
 };
 
-/// One service's workers, ready to start.
-struct Crew {
+/// One service's kernel and its workers, which stay on the device until they are told to exit.
+struct ResidentKernel {
   std::string service;
-  const detail::KernelTable* kernel;
+  const detail::KernelTable* table;
   const void* instance;
   unsigned threads;
   std::vector<detail::WorkerSpec> specs;
@@ -41,11 +40,24 @@ struct Fault {
   std::string tool;                    ///< A program that finds the place.
 };
 
-/// Where workers run. All memory is made before `start` and freed with the backend, after `join`,
-/// because many CUDA calls wait for running kernels and a worker runs until it is told to exit.
-class Backend {
+/// A resident kernel that a device has loaded. It lasts as long as the device.
+class LoadedKernel {
  public:
-  virtual ~Backend() = default;
+  virtual ~LoadedKernel() = default;
+
+  /// Never waits for a running kernel.
+  virtual std::optional<Fault> fault() = 0;
+  /// Waits for workers that were told to exit. False if some still run at the deadline.
+  virtual bool join(Time deadline) = 0;
+};
+
+/// A host's GPU, or its CPUs: the memory and the processors that all of its services share.
+///
+/// Many CUDA calls wait for running kernels, and a worker runs until it is told to exit. So all memory is
+/// made and all kernels are loaded before `launch`, and nothing is freed until every kernel has been joined.
+class Device {
+ public:
+  virtual ~Device() = default;
 
   [[nodiscard]] virtual bool on_gpu() const = 0;
   [[nodiscard]] virtual std::uint64_t on_chip_limit() const = 0;
@@ -57,18 +69,17 @@ class Backend {
   /// The best memory for a NIC to write requests into.
   virtual Region make_rdma_region(std::size_t bytes) = 0;
 
-  virtual void start(std::span<const Crew> crews) = 0;
-  /// Never waits for a running kernel.
-  virtual std::optional<Fault> fault() = 0;
-  /// Waits for workers that were told to exit. False if some still run at the deadline.
-  virtual bool join(Time deadline) = 0;
+  virtual LoadedKernel& load(ResidentKernel kernel) = 0;
+  /// Starts the workers of all loaded kernels. It is one step, since their shares of the device depend on
+  /// each other.
+  virtual void launch() = 0;
 };
 
-/// The backend that the host's config names. Logs which it is.
-std::unique_ptr<Backend> make_backend(const config::Host& host, Idle idle);
+/// The device that the host's `backend` names. Logs which it is.
+std::unique_ptr<Device> open_device(const config::Host& host, Idle idle);
 
-std::unique_ptr<Backend> make_cpu_backend(const config::Host& host, Idle idle);
-std::unique_ptr<Backend> make_cuda_backend(const config::Host& host);
+std::unique_ptr<Device> open_cpu_device(const config::Host& host, Idle idle);
+std::unique_ptr<Device> open_cuda_device(const config::Host& host);
 /// Why the cuda backend cannot run on this machine, if it cannot.
 std::optional<std::string> why_no_gpu();
 

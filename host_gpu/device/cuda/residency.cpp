@@ -1,4 +1,4 @@
-#include "backend/residency.hpp"
+#include "device/cuda/residency.hpp"
 
 #include <algorithm>
 

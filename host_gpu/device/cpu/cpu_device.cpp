@@ -6,10 +6,10 @@
 #include <deque>
 #include <thread>
 
-#include "backend/backend.hpp"
-#include "backend/crash_watch.hpp"
-#include "backend/thread_plan.hpp"
 #include "base/idler.hpp"
+#include "device/cpu/crash_watch.hpp"
+#include "device/cpu/thread_plan.hpp"
+#include "device/device.hpp"
 
 namespace margay::host {
 namespace {
@@ -26,9 +26,9 @@ unsigned usable_cpus() {
   return static_cast<unsigned>(CPU_COUNT(&cpus));
 }
 
-class CpuBackend final : public Backend {
+class CpuDevice final : public Device {
  public:
-  CpuBackend(std::optional<unsigned> most_threads, Idle idle) : most_threads_{most_threads}, idle_{idle} {}
+  CpuDevice(std::optional<unsigned> most_threads, Idle idle) : most_threads_{most_threads}, idle_{idle} {}
 
   [[nodiscard]] bool on_gpu() const override { return false; }
   [[nodiscard]] std::uint64_t on_chip_limit() const override { return kOnChipBytes; }
@@ -42,61 +42,66 @@ class CpuBackend final : public Backend {
   Region make_host_region(std::size_t bytes) override { return map_host_region(bytes, mappings_); }
   Region make_rdma_region(std::size_t bytes) override { return make_host_region(bytes); }
 
-  void start(std::span<const Crew> crews) override {
+  LoadedKernel& load(ResidentKernel resident) override {
+    Kernel& kernel = kernels_.emplace_back(std::move(resident), crash_);
+    for (const detail::WorkerSpec& spec : kernel.resident.specs) {
+      Worker& worker = workers_.emplace_back();
+      worker.kernel = &kernel;
+      worker.on_chip = allocate(nullptr, spec.on_chip_bytes);
+      worker.state.spec = spec;
+    }
+    return kernel;
+  }
+
+  void launch() override {
     std::vector<std::size_t> counts;
-    for (const Crew& crew : crews) {
-      counts.push_back(crew.specs.size());
-      for (const detail::WorkerSpec& spec : crew.specs) {
-        Worker& worker = workers_.emplace_back();
-        worker.service = crew.service;
-        worker.kernel = crew.kernel;
-        worker.instance = crew.instance;
-        worker.on_chip = allocate(nullptr, spec.on_chip_bytes);
-        worker.state.spec = spec;
-      }
-    }
+    for (Kernel& kernel : kernels_) kernel.running = counts.emplace_back(kernel.resident.specs.size());
     running_ = workers_.size();
-    for (const Beat& beat :
+    for (const ThreadPlan& plan :
          plan_threads(counts, most_threads_.value_or(default_threads(usable_cpus(), counts.size(), idle_)))) {
-      threads_.emplace_back([this, beat] { run(beat); });
+      threads_.emplace_back([this, plan] { run(plan); });
     }
-  }
-
-  std::optional<Fault> fault() override {
-    const std::string* service = crash_.service;
-    if (service == nullptr) return std::nullopt;
-    return Fault{*service, std::string{"crashed: "} + strsignal(crash_.signal), "gdb"};
-  }
-
-  bool join(Time deadline) override {
-    while (running_ > 0 && crash_.service == nullptr && Clock::now() < deadline)
-      std::this_thread::sleep_for(std::chrono::milliseconds{1});
-    if (running_ > 0) return false;
-    threads_.clear();
-    return true;
   }
 
  private:
+  struct Kernel final : LoadedKernel {
+    Kernel(ResidentKernel loaded, const Crash& any_crash) : resident{std::move(loaded)}, crash{any_crash} {}
+
+    std::optional<Fault> fault() override {
+      if (crash.service != &resident.service) return std::nullopt;
+      return Fault{resident.service, std::string{"crashed: "} + strsignal(crash.signal), "gdb"};
+    }
+
+    /// Any kernel's crash ends the wait, since the thread that it stopped may be this one's too.
+    bool join(Time deadline) override {
+      while (running > 0 && crash.service == nullptr && Clock::now() < deadline)
+        std::this_thread::sleep_for(std::chrono::milliseconds{1});
+      return running == 0;
+    }
+
+    ResidentKernel resident;
+    const Crash& crash;
+    std::atomic<std::size_t> running = 0;
+  };
+
   struct alignas(128) Worker {
-    std::atomic<bool> claimed =
-        false;  ///< By the thread that is running it, and for good once it has exited.
-    std::string service;
-    const detail::KernelTable* kernel = nullptr;
-    const void* instance = nullptr;
+    /// By the thread that is running it, and for good once it has exited.
+    std::atomic<bool> claimed = false;
+    Kernel* kernel = nullptr;
     std::byte* on_chip = nullptr;
     detail::WorkerState state{};
   };
 
   /// A thread mostly visits its own workers, whose memory is in its cache. Now and then it visits more, so
   /// that a long request does not stall the workers that share its thread.
-  void run(const Beat& beat) {
+  void run(const ThreadPlan& plan) {
     constexpr unsigned kRoundsPerFullRound = 8;
     Idler idler{idle_};
     CrashWatch watch{crash_};
     for (unsigned round = 0; running_.load(std::memory_order_relaxed) > 0; ++round) {
       bool worked = false;
-      for (const std::size_t i : round % kRoundsPerFullRound == 0 ? beat.reach : beat.own) {
-        watch.now_running(workers_[i].service);
+      for (const std::size_t i : round % kRoundsPerFullRound == 0 ? plan.reach : plan.own) {
+        watch.now_running(workers_[i].kernel->resident.service);
         worked |= visit(workers_[i]);
       }
       if (!worked && lent_.load(std::memory_order_relaxed) == 0) std::this_thread::sleep_for(kParkedNap);
@@ -111,10 +116,12 @@ class CpuBackend final : public Backend {
     }
     const detail::Lane lane;
     const bool was_lent = worker.state.published != nullptr;
-    const detail::Turn turn = worker.kernel->cpu_turn(worker.instance, &worker.state, worker.on_chip, &lane);
+    const ResidentKernel& kernel = worker.kernel->resident;
+    const detail::Turn turn = kernel.table->cpu_turn(kernel.instance, &worker.state, worker.on_chip, &lane);
     if (const bool lent = worker.state.published != nullptr; lent != was_lent) lent_ += lent ? 1 : -1;
     if (turn == detail::Turn::kExited) {
       --running_;
+      --worker.kernel->running;
     } else {
       worker.claimed.store(false, std::memory_order_release);
     }
@@ -124,6 +131,7 @@ class CpuBackend final : public Backend {
   std::optional<unsigned> most_threads_;
   Idle idle_;
   std::vector<Mapping> mappings_;
+  std::deque<Kernel> kernels_;
   std::deque<Worker> workers_;
   std::atomic<std::size_t> running_ = 0;
   std::atomic<int> lent_ = 0;
@@ -133,8 +141,8 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cpu_backend(const config::Host& host, Idle idle) {
-  return std::make_unique<CpuBackend>(host.threads, idle);
+std::unique_ptr<Device> open_cpu_device(const config::Host& host, Idle idle) {
+  return std::make_unique<CpuDevice>(host.threads, idle);
 }
 
 }  // namespace margay::host

@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <deque>
 #include <thread>
 
-#include "backend/backend.hpp"
-#include "backend/residency.hpp"
 #include "base/errors.hpp"
+#include "device/cuda/residency.hpp"
+#include "device/device.hpp"
 
 namespace margay::host {
 namespace {
@@ -29,18 +30,46 @@ Function* driver_function(const char* name) {
   return reinterpret_cast<Function*>(function);
 }
 
-class CudaBackend final : public Backend {
+/// One grid on a stream of its own.
+struct CudaKernel final : LoadedKernel {
+  explicit CudaKernel(ResidentKernel loaded) : resident{std::move(loaded)} {
+    cudaStream_t made = nullptr;
+    check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "create a CUDA stream");
+    stream.reset(made);
+  }
+
+  std::optional<Fault> fault() override {
+    const cudaError_t status = cudaStreamQuery(stream.get());
+    if (status == cudaSuccess || status == cudaErrorNotReady) return std::nullopt;
+    return Fault{{}, fmt::format("faulted on the GPU: {}", cudaGetErrorString(status)), "compute-sanitizer"};
+  }
+
+  bool join(Time deadline) override {
+    while (cudaStreamQuery(stream.get()) == cudaErrorNotReady) {
+      if (Clock::now() > deadline) return false;
+      std::this_thread::sleep_for(std::chrono::milliseconds{1});
+    }
+    return true;
+  }
+
+  ResidentKernel resident;
+  Owned<CUstream_st, cudaStreamDestroy> stream;
+  detail::Grid grid{};
+  int per_multiprocessor = 0;
+};
+
+class CudaDevice final : public Device {
  public:
-  explicit CudaBackend(const config::Host& host) : device_{static_cast<int>(host.device)} {
+  explicit CudaDevice(const config::Host& host) : number_{static_cast<int>(host.device)} {
     int devices = 0;
     check(cudaGetDeviceCount(&devices), "count the GPUs");
-    if (device_ >= devices) {
-      throw UsageError{"{}: `device: {}`, but this machine's GPUs are 0 to {}", host.where, device_,
+    if (number_ >= devices) {
+      throw UsageError{"{}: `device: {}`, but this machine's GPUs are 0 to {}", host.where, number_,
                        devices - 1};
     }
-    check(cudaSetDevice(device_), "open the GPU");
-    check(cudaGetDeviceProperties(&properties_, device_), "query the GPU");
-    spdlog::info("using the cuda backend on GPU {}: {}", device_, properties_.name);
+    check(cudaSetDevice(number_), "open the GPU");
+    check(cudaGetDeviceProperties(&properties_, number_), "query the GPU");
+    spdlog::info("using the cuda backend on GPU {}: {}", number_, properties_.name);
     if (attribute(cudaDevAttrKernelExecTimeout) != 0) {
       spdlog::warn("this GPU drives a display, whose watchdog may end the workers; prefer one that does not");
     }
@@ -92,85 +121,59 @@ class CudaBackend final : public Backend {
     return region;
   }
 
-  void start(std::span<const Crew> crews) override {
-    std::vector<Launch> launches;
+  LoadedKernel& load(ResidentKernel resident) override { return kernels_.emplace_back(std::move(resident)); }
+
+  void launch() override {
+    std::vector<CudaKernel*> in_order;
     std::vector<Demand> demands;
-    for (const Crew& crew : crews) {
-      const Launch& launch = launches.emplace_back(prepare(crew, crews.size() > 1));
-      demands.push_back({crew.service, launch.grid.workers,
-                         static_cast<unsigned>(launch.per_multiprocessor * properties_.multiProcessorCount)});
+    for (CudaKernel& kernel : kernels_) {
+      prepare(kernel);
+      in_order.push_back(&kernel);
+      demands.push_back({kernel.resident.service, kernel.grid.workers,
+                         static_cast<unsigned>(kernel.per_multiprocessor * properties_.multiProcessorCount)});
     }
     require_resident(demands);
     // The workers' streams do not wait for the copies and memsets above.
     check(cudaDeviceSynchronize(), "prepare the GPU");
 
     // Large blocks first: small ones spread over every multiprocessor, and would leave none of them room.
-    std::ranges::stable_sort(launches, {}, &Launch::per_multiprocessor);
-    for (const Launch& launch : launches) {
-      if (const char* error = launch.crew->kernel->gpu_launch(launch.crew->instance, &launch.grid)) {
-        throw Error{"cannot start the workers of service {}: {}", launch.crew->service, error};
+    std::ranges::stable_sort(in_order, {}, &CudaKernel::per_multiprocessor);
+    for (const CudaKernel* kernel : in_order) {
+      if (const char* error = kernel->resident.table->gpu_launch(kernel->resident.instance, &kernel->grid)) {
+        throw Error{"cannot start the workers of service {}: {}", kernel->resident.service, error};
       }
     }
-  }
-
-  std::optional<Fault> fault() override {
-    for (const auto& stream : streams_) {
-      const cudaError_t status = cudaStreamQuery(stream.get());
-      if (status != cudaSuccess && status != cudaErrorNotReady) {
-        return Fault{
-            {}, fmt::format("faulted on the GPU: {}", cudaGetErrorString(status)), "compute-sanitizer"};
-      }
-    }
-    return std::nullopt;
-  }
-
-  bool join(Time deadline) override {
-    for (const auto& stream : streams_) {
-      while (cudaStreamQuery(stream.get()) == cudaErrorNotReady) {
-        if (Clock::now() > deadline) return false;
-        std::this_thread::sleep_for(std::chrono::milliseconds{1});
-      }
-    }
-    return true;
   }
 
  private:
-  struct Launch {
-    const Crew* crew;
-    detail::Grid grid;
-    int per_multiprocessor;
-  };
-
   [[nodiscard]] int attribute(cudaDeviceAttr which) const {
     int value = 0;
-    check(cudaDeviceGetAttribute(&value, which, device_), "query the GPU");
+    check(cudaDeviceGetAttribute(&value, which, number_), "query the GPU");
     return value;
   }
 
-  /// Also loads the kernel, which would otherwise happen at its launch and wait for running workers.
-  Launch prepare(const Crew& crew, bool shares_gpu) {
-    cudaStream_t stream = nullptr;
-    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a CUDA stream");
-    streams_.emplace_back(stream);
-    const std::byte* specs = allocate(crew.specs.data(), crew.specs.size() * sizeof(detail::WorkerSpec));
-    Launch launch{
-        &crew,
-        {reinterpret_cast<const detail::WorkerSpec*>(specs), static_cast<unsigned>(crew.specs.size()),
-         crew.threads, crew.specs.front().on_chip_bytes, shares_gpu, stream},
-        0};
-    if (const char* error = crew.kernel->gpu_load(&launch.grid, &launch.per_multiprocessor)) {
+  /// Also loads the kernel's code, which would otherwise happen at its launch and wait for running workers.
+  void prepare(CudaKernel& kernel) {
+    const ResidentKernel& resident = kernel.resident;
+    const std::byte* specs = allocate(resident.specs.data(), std::span{resident.specs}.size_bytes());
+    kernel.grid = {.specs = reinterpret_cast<const detail::WorkerSpec*>(specs),
+                   .workers = static_cast<unsigned>(resident.specs.size()),
+                   .threads = resident.threads,
+                   .on_chip_bytes = resident.specs.front().on_chip_bytes,
+                   .shares_gpu = kernels_.size() > 1,
+                   .stream = kernel.stream.get()};
+    if (const char* error = resident.table->gpu_load(&kernel.grid, &kernel.per_multiprocessor)) {
       throw Error{"cannot load the kernel of service {}: {}; build it for this GPU, which is sm_{}{}",
-                  crew.service, error, properties_.major, properties_.minor};
+                  resident.service, error, properties_.major, properties_.minor};
     }
-    return launch;
   }
 
-  int device_;
+  int number_;
   cudaDeviceProp properties_{};
   std::vector<Mapping> mappings_;
   std::vector<Owned<void, cudaHostUnregister>> pinned_;
   std::vector<Owned<void, cudaFree>> allocations_;
-  std::vector<Owned<CUstream_st, cudaStreamDestroy>> streams_;
+  std::deque<CudaKernel> kernels_;
 };
 
 }  // namespace
@@ -187,8 +190,8 @@ std::optional<std::string> why_no_gpu() {
   return cudaGetErrorString(status);
 }
 
-std::unique_ptr<Backend> make_cuda_backend(const config::Host& host) {
-  return std::make_unique<CudaBackend>(host);
+std::unique_ptr<Device> open_cuda_device(const config::Host& host) {
+  return std::make_unique<CudaDevice>(host);
 }
 
 }  // namespace margay::host

@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "backend/backend.hpp"
+#include "device/device.hpp"
 #include "workers/allotment.hpp"
 #include "workers/mailbox.hpp"
 
 namespace margay::host {
 
 /// The workers and the region that one DPU may hold. A host has `max_dpus` of them.
-struct Berth {
+struct DpuSlot {
   struct Worker {
     std::string service;
     MailboxWriter mailbox;
@@ -26,24 +26,24 @@ struct Berth {
   std::atomic<bool> taken = false;
 };
 
-/// A berth while a DPU holds it. Destroy it only when that DPU can no longer reach the region.
+/// A slot while a DPU holds it. Destroy it only when that DPU can no longer reach the region.
 class Loan {
  public:
-  /// Takes over a berth that is marked as taken and whose workers are parked, and starts the allotted ones.
-  Loan(Berth& berth, const Allotment& allotment);
+  /// Takes over a slot that is marked as taken and whose workers are parked, and starts the allotted ones.
+  Loan(DpuSlot& slot, const Allotment& allotment);
 
   [[nodiscard]] const ring::Layout& layout() const { return layout_; }
-  [[nodiscard]] const Region& region() const { return berth_->region; }
+  [[nodiscard]] const Region& region() const { return slot_->region; }
   /// Throws if a worker has found the DPU breaking the ring protocol.
   void require_sound() const;
 
  private:
   struct GiveBack {
-    void operator()(Berth* berth) const;
+    void operator()(DpuSlot* slot) const;
   };
 
-  std::unique_ptr<Berth, GiveBack> berth_;
-  std::vector<const Berth::Worker*> lent_;
+  std::unique_ptr<DpuSlot, GiveBack> slot_;
+  std::vector<const DpuSlot::Worker*> lent_;
   ring::Layout layout_;
 };
 

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "plugin/instance.hpp"
+#include "runner/runner.hpp"
+
+namespace margay::host {
+
+/// Serves with a built-in kernel or a plug-in, whose workers poll their rings on the host's device.
+class ResidentRunner final : public Runner {
+ public:
+  ResidentRunner(const config::Config& config, const config::Host& host, const config::Service& service,
+                 Device& device);
+
+  [[nodiscard]] ring::Shape shape() const override { return instance_.shape; }
+  void add_worker(const WorkerMemory& memory) override;
+  void start() override;
+
+  std::optional<Fault> fault() override { return loaded_ != nullptr ? loaded_->fault() : std::nullopt; }
+  bool join(Time deadline) override { return loaded_ == nullptr || loaded_->join(deadline); }
+
+ private:
+  std::string service_;
+  Idle idle_;
+  Device& device_;
+  Instance instance_;
+  std::vector<detail::WorkerSpec> specs_;
+  LoadedKernel* loaded_ = nullptr;
+};
+
+}  // namespace margay::host

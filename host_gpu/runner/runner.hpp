@@ -1,0 +1,40 @@
+#pragma once
+
+#include "device/device.hpp"
+#include "ring/layout.hpp"
+
+namespace margay::host {
+
+/// Where one worker finds its rings and its orders. The regions last as long as the runner.
+struct WorkerMemory {
+  const Region& region;
+  ring::WorkerLayout rings;
+  const Region& mailboxes;  ///< An array of detail::Mailbox, in host memory.
+  std::size_t mailbox;
+};
+
+/// What serves one service's workers. The rest of the host knows a worker only by its rings and its mailbox,
+/// so any runner will do whose workers follow the ring format and obey their mailboxes.
+///
+/// A host makes every runner, adds every worker, starts every runner, and then launches its device.
+class Runner {
+ public:
+  virtual ~Runner() = default;
+
+  /// What the service takes and gives, from which its rings are sized.
+  [[nodiscard]] virtual ring::Shape shape() const = 0;
+  virtual void add_worker(const WorkerMemory& memory) = 0;
+  /// The workers must run by the time that the device has been launched.
+  virtual void start() = 0;
+
+  /// Why the workers can no longer run, if they cannot. Never waits for them.
+  virtual std::optional<Fault> fault() = 0;
+  /// Waits for workers that were told to exit. False if some still run at the deadline.
+  virtual bool join(Time deadline) = 0;
+};
+
+/// Loads and sets up what the service's `kernel` names. A refusal is a UsageError that names the service.
+std::unique_ptr<Runner> make_runner(const config::Config& config, const config::Host& host,
+                                    const config::Service& service, Device& device);
+
+}  // namespace margay::host

@@ -1,0 +1,34 @@
+#include "workers/services.hpp"
+
+#include "base/errors.hpp"
+#include "workers/allotment.hpp"
+
+namespace margay::host {
+
+Services::Services(const config::Config& config, std::size_t host_index, Device& device) {
+  const config::Host& host = config.hosts[host_index];
+  std::vector<const config::Rings*> each_worker;
+  for (const config::Group& group : config.groups) {
+    for (const config::Rings& rings : group.rings) {
+      if (rings.host == host_index) each_worker.insert(each_worker.end(), rings.count, &rings);
+    }
+  }
+  if (each_worker.empty()) {
+    throw UsageError{"{}: no ring is on host {}; add one to `groups`", host.where, host.name};
+  }
+
+  region_bytes = counter_bytes(each_worker.size());
+  for (const config::Rings* rings : each_worker) {
+    const config::Service& service = config.services[rings->service];
+    std::unique_ptr<Runner>& runner = runners[rings->service];
+    if (!runner) runner = make_runner(config, host, service, device);
+    const ring::Shape shape = runner->shape();
+    if (rings->bytes && *rings->bytes < ring::smallest_ring(shape)) {
+      throw UsageError{"{}: `bytes` is {}, and a reply of service {} needs a ring of {}", rings->where,
+                       *rings->bytes, service.name, ring::smallest_ring(shape)};
+    }
+    workers.push_back({rings->service, ring::place_rings(shape, rings->bytes, region_bytes)});
+  }
+}
+
+}  // namespace margay::host

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+
+#include "runner/runner.hpp"
+
+namespace margay::host {
+
+/// The services that have workers on one host, each set up by its runner, and where their rings lie in the
+/// region that a DPU is lent. Making it starts nothing.
+struct Services {
+  struct Worker {
+    std::size_t service = 0;  ///< Index into Config::services.
+    ring::WorkerLayout rings;
+  };
+
+  Services(const config::Config& config, std::size_t host_index, Device& device);
+
+  std::map<std::size_t, std::unique_ptr<Runner>> runners;  ///< By service.
+  std::vector<Worker> workers;                             ///< Those of one DPU.
+  std::uint64_t region_bytes = 0;
+};
+
+}  // namespace margay::host
