@@ -42,6 +42,7 @@ class Site:
         self.folder = stack.enter_context(namespace.scratch())
         self.started = []
         self.config = self.host = self.nf = self.wire = None
+        self.host_build = self.nf_build = None  # Set one to take that program from another build.
         if verbs_endpoint:
             key_file = config.write_key(self.folder)
             self._link_keys = {"link": "verbs", "endpoint": verbs_endpoint, "key_file": key_file}
@@ -67,10 +68,10 @@ class Site:
         return self.started[-1]
 
     def start_host(self, name=None):
-        self.host = self.adopt(programs.host(self.config, name))
+        self.host = self.adopt(programs.host(self.config, name, self.host_build))
 
     def start_nf(self):
-        self.nf = self.adopt(programs.nf(self.config, self.lay_wire(), lcores=self._queues))
+        self.nf = self.adopt(programs.nf(self.config, self.lay_wire(), self._queues, build=self.nf_build))
 
     def serve(self, *services, **keys):
         self.configure(*services, **keys)

@@ -20,9 +20,9 @@ NF = "dpu_nf/margay-nf"
 _READY = "is ready"
 
 
-def built(program: str) -> Path:
-    """Finds a program in $MARGAY_BUILD_DIR, or else in the checkout's `build`."""
-    folder = os.environ.get("MARGAY_BUILD_DIR") or Path(__file__).resolve().parents[3] / "build"
+def built(program: str, build: Path | None = None) -> Path:
+    """Finds a program in that folder, or else in $MARGAY_BUILD_DIR, or else in the checkout's `build`."""
+    folder = build or os.environ.get("MARGAY_BUILD_DIR") or Path(__file__).resolve().parents[3] / "build"
     path = Path(folder, program).absolute()
     if not path.is_file():
         raise RigError(f"{path} is missing: build it, or point MARGAY_BUILD_DIR at the build folder")
@@ -57,10 +57,10 @@ class Dpu(Process):
 class Nf(Dpu):
     """margay-nf, just started. Use it directly only where it is expected to fail."""
 
-    def __init__(self, config: Path, eal: Sequence[str]) -> None:
+    def __init__(self, config: Path, eal: Sequence[str], build: Path | None = None) -> None:
         # EAL makes a folder of its own there, rather than in /var/run/dpdk.
         runtime = {"RUNTIME_DIRECTORY": str(config.parent)}
-        super().__init__([built(NF), *eal, "--", "--config", config], runtime)
+        super().__init__([built(NF, build), *eal, "--", "--config", config], runtime)
 
 
 @contextmanager
@@ -73,18 +73,20 @@ def _serving(program: Process) -> Iterator[None]:
 
 
 @contextmanager
-def host(config: Path, name: str | None = None) -> Iterator[Process]:
-    program = Process([built(HOST), "--config", config, *(["--name", name] if name else [])])
+def host(config: Path, name: str | None = None, build: Path | None = None) -> Iterator[Process]:
+    program = Process([built(HOST, build), "--config", config, *(["--name", name] if name else [])])
     with _serving(program):
         yield program
 
 
 @contextmanager
-def nf(config: Path, wire: Wire, lcores: int | str = 1, memory_mib: int = 256) -> Iterator[Nf]:
+def nf(
+    config: Path, wire: Wire, lcores: int | str = 1, memory_mib: int = 256, build: Path | None = None
+) -> Iterator[Nf]:
     """Yields once the lcores run, which may be before any host is up."""
     if not namespace.is_private():
         raise RigError("margay-nf must not see this machine's interfaces: call namespace.enter() first")
-    program = Nf(config, eal_arguments(wire.vdev, lcores, memory_mib))
+    program = Nf(config, eal_arguments(wire.vdev, lcores, memory_mib), build)
     with _serving(program):
         wire.attach()
         yield program
