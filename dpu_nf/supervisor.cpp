@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/program.hpp"
+#include "base/timeout_extension.hpp"
 #include "config/scalars.hpp"
 #include "metrics/report.hpp"
 
@@ -67,10 +68,18 @@ Duration Supervisor::run(const WaitForStop& wait_for_stop) {
   Time first_up = stopped;
   for (const HostKeeper& keeper : keepers.all) first_up = std::min(first_up, keeper.first_up());
   const Duration served = stopped - std::max(first_up, receiving_since);
-  spdlog::info("draining; a second signal ends the drain");
-  while (!wait_for_stop(milliseconds{2}) && !std::ranges::all_of(groups_, &GroupCore::at_rest)) {
-  }
+  drain(wait_for_stop);
   return served;
+}
+
+void Supervisor::drain(const WaitForStop& wait_for_stop) const {
+  spdlog::info("draining; a second signal ends the drain");
+  TimeoutExtension extension;
+  for (bool cut_short = false; !cut_short; extension.renew()) {
+    cut_short = wait_for_stop(milliseconds{2});
+    if (std::ranges::all_of(groups_, &GroupCore::at_rest)) return;
+  }
+  spdlog::warn("a second signal cut the drain short; the requests in flight will fail");
 }
 
 Reading Supervisor::read(std::optional<PortCounters> port) const {

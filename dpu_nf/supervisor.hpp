@@ -30,6 +30,7 @@ class Supervisor {
   class Keepers;
 
   void enter(Phase phase);
+  void drain(const WaitForStop& wait_for_stop) const;
   void warn_of_drops(const Ledger& now);
 
   const config::Config& config_;

@@ -6,6 +6,7 @@
 
 #include "base/program.hpp"
 #include "base/text.hpp"
+#include "base/timeout_extension.hpp"
 #include "config/reader.hpp"
 #include "control/server.hpp"
 #include "probe/command.hpp"
@@ -35,7 +36,11 @@ void serve(const std::string& config_file, const std::string& name) {
 
   spdlog::info("draining; a second signal ends the drain");
   server.begin_drain();
-  while (!server.drained() && !wait_for_stop_signal(std::chrono::milliseconds{5})) server.tend();
+  TimeoutExtension extension;
+  while (!server.drained() && !wait_for_stop_signal(std::chrono::milliseconds{5})) {
+    server.tend();
+    extension.renew();
+  }
   server.stop();
 }
 

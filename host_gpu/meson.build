@@ -4,6 +4,7 @@ host_core = declare_dependency(
   dependencies: host_needs,
   link_with: static_library('host_core',
     'control/dpu_connection.cpp',
+    'control/drain_limit.cpp',
     'control/server.cpp',
     'device/cpu/cpu_device.cpp',
     'device/cpu/crash_watch.cpp',

@@ -15,21 +15,27 @@ Error kernel_fault() { return Error{"a kernel faulted there or is stuck; its log
 
 }  // namespace
 
-HostPlan::HostPlan(const config::Config& config, std::size_t host_index, std::span<GroupCore* const> groups)
+HostPlan::HostPlan(const config::Config& config, std::size_t host_index,
+                   std::span<GroupCore* const> all_groups)
     : host{config.hosts[host_index]} {
-  ask.lost_after_ms = control::whole_milliseconds(host.lost_after);
-  for (std::size_t group = 0; group < groups.size(); ++group) {
+  Duration longest_timeout{};
+  for (std::size_t group = 0; group < all_groups.size(); ++group) {
     std::vector<control::Want> wants;
     for (const config::Rings& rings : config.groups[group].rings) {
       if (rings.host != host_index) continue;
       const config::Service& service = config.services[rings.service];
       wants.push_back(
           {service.name, rings.count, service.max_body(), service.dispatch == config::Dispatch::kFlow});
+      longest_timeout = std::max(longest_timeout, service.timeout);
     }
     if (wants.empty()) continue;
     ask.links.push_back(std::move(wants));
-    handoffs.push_back(&groups[group]->handoff(host_index));
+    groups.push_back(all_groups[group]);
+    handoffs.push_back(&all_groups[group]->handoff(host_index));
   }
+  ask.lost_after_ms = control::whole_milliseconds(host.lost_after);
+  ask.timeout_ms = std::chrono::ceil<std::chrono::milliseconds>(longest_timeout).count();
+  ask.features = control::own_features();
   if (!handoffs.empty()) key = control::read_key(host);
 }
 
@@ -88,14 +94,14 @@ std::vector<std::string> HostConnection::describe_links() const {
 }
 
 void HostConnection::watch(const std::function<void()>& meanwhile) {
+  bool all_let_go = false;
   try {
-    while (!stop_.stop_requested()) {
+    while (!all_let_go && !stop_.stop_requested()) {
       meanwhile();
       listen(control::kPollWait);
       if (host_draining_) order(ChannelHandoff::Order::kDrain);
-      const bool all_let_go = handoffs_that_are(ChannelHandoff::State::kEmpty) == channels_.size();
+      all_let_go = handoffs_that_are(ChannelHandoff::State::kEmpty) == channels_.size();
       require_no_failed_channel();
-      if (all_let_go) break;
     }
   } catch (const Error&) {
     // A heartbeat that cannot be sent, or the end of the RDMA link, can overtake the host's last word.
@@ -103,7 +109,11 @@ void HostConnection::watch(const std::function<void()>& meanwhile) {
     if (kernel_faulted_) throw kernel_fault();
     throw;
   }
-  session_.notify(control::kDrained);
+  if (all_let_go || std::ranges::all_of(plan_.groups, &GroupCore::at_rest)) {
+    session_.notify(control::kDrained);
+  } else {
+    session_.refuse("margay-nf stopped with requests in flight");
+  }
 }
 
 void HostConnection::listen(Duration wait) {

@@ -9,13 +9,14 @@
 
 namespace margay::nf {
 
-/// What a DPU wants of one host, and the handoff of each group that has workers there.
+/// What a DPU wants of one host, and each group that has workers there, with its handoff.
 struct HostPlan {
-  HostPlan(const config::Config& config, std::size_t host_index, std::span<GroupCore* const> groups);
+  HostPlan(const config::Config& config, std::size_t host_index, std::span<GroupCore* const> all_groups);
 
   const config::Host& host;
   std::string key;
   control::Ask ask;
+  std::vector<const GroupCore*> groups;
   std::vector<ChannelHandoff*> handoffs;
 };
 

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "control/drain_limit.hpp"
 #include "link/verbs_export.hpp"
 
 namespace margay::host {
@@ -50,24 +51,51 @@ void DpuConnection::run(FileDescriptor socket, const std::stop_token& stop) {
   loan_.reset();
 }
 
+/// Workers clear their rings before they are lent, which can take longer than a DPU waits in silence.
+Patience DpuConnection::patience_for(control::Session& session, const control::Features& features,
+                                     const std::stop_token& stop) const {
+  if (!features.contains(control::kSlowGrant)) return {};
+  return {kClearLimit, [this, &session, stop, last_heartbeat = Clock::now()]() mutable {
+            if (stop.stop_requested() || context_.phase != Phase::kServing)
+              throw Error{"the host is stopping"};
+            if (Clock::now() - last_heartbeat < std::chrono::seconds{1}) return;
+            session.notify(control::kHeartbeat);
+            last_heartbeat = Clock::now();
+          }};
+}
+
+void DpuConnection::cut_off(control::Session& session, std::string_view reason) const {
+  session.refuse(reason);
+  context_.log.warn(fmt::format("cut off a DPU ({}): {}", peer_, reason));
+}
+
 void DpuConnection::serve(control::Stream& stream, control::Session& session, const std::stop_token& stop) {
   const config::Host& host = context_.host;
   const auto ask = session.expect_ask();
-  const Loan& loan = loan_.emplace(context_.workers.lend(ask));
+  const control::Features features = control::common_features(ask.features, control::own_features());
+  const Loan& loan = loan_.emplace(context_.workers.lend(ask, patience_for(session, features, stop)));
   std::optional<VerbsExport> verbs;
   if (host.link == config::LinkKind::kVerbs) verbs.emplace(host, loan.region(), ask.links.size());
 
   session.send(control::Grant{loan.layout(), verbs ? verbs->access() : control::VerbsAccess{},
-                              control::whole_milliseconds(host.lost_after)});
+                              control::whole_milliseconds(host.lost_after), features});
   if (!verbs) stream.write_descriptor(loan.region().memfd, Clock::now() + control::kSetupLimit);
   context_.log.tell(fmt::format("a DPU connected with {} group(s) ({})", ask.links.size(), peer_));
 
   session.keep_alive(host.lost_after, ask.lost_after_ms);
+  const DrainLimit drain_limit{ask, host.lost_after};
+  Time told_at;
   for (Phase told = Phase::kServing;;) {
     // Read before the phase, so that a fault is told however late this thread runs.
     const bool stopping = stop.stop_requested();
     if (const Phase phase = context_.phase; phase != std::exchange(told, phase)) {
       session.notify(phase == Phase::kDraining ? control::kDraining : control::kKernelFault);
+      told_at = Clock::now();
+    }
+    if (told == Phase::kDraining) {
+      if (stopping) return cut_off(session, "a second signal cut the host's drain short");
+      if (drain_limit.passed(Clock::now() - told_at, context_.workers.idle_for()))
+        return cut_off(session, "the host's drain has outlasted every request that the DPU could wait for");
     }
     if (stopping) return;
     if (verbs) verbs->tend();

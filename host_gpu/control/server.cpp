@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::ptrdiff_t kMaxStrangers = 64;
 constexpr Duration kDrainCheckInterval = std::chrono::milliseconds{5};
-constexpr Duration kDrainMargin = std::chrono::seconds{1};
+constexpr Duration kFaultNoticeLimit = std::chrono::seconds{1};
 
 }  // namespace
 
@@ -20,9 +20,6 @@ Server::Server(const config::Config& config, std::size_t host_index)
     : host_{config.hosts[host_index]},
       key_{control::read_key(host_)},
       workers_{config, host_index, open_device(host_, config.idle)} {
-  for (const config::Service& service : config.services) {
-    longest_timeout_ = std::max(longest_timeout_, service.timeout);
-  }
   if (host_.link == config::LinkKind::kVerbs) {
     // A missing device or a registration that cannot work should show now, not when a DPU connects.
     const VerbsExport trial{host_, workers_.first_region(), 1};
@@ -53,8 +50,8 @@ void Server::look_at_workers() {
     // The links stay up until the DPUs have heard why, or they would run the request on the next host.
     listener_.reset();
     phase_ = Phase::kFaulted;
-    drain_deadline_ = now + kDrainMargin;
-    while (!drained()) std::this_thread::sleep_for(kDrainCheckInterval);
+    while (!drained() && Clock::now() < now + kFaultNoticeLimit)
+      std::this_thread::sleep_for(kDrainCheckInterval);
     throw;
   }
 }
@@ -80,7 +77,6 @@ void Server::limit_strangers() {
 void Server::begin_drain() {
   listener_.reset();
   phase_ = Phase::kDraining;
-  drain_deadline_ = Clock::now() + longest_timeout_ + kDrainMargin;
 }
 
 void Server::stop() {
@@ -90,10 +86,9 @@ void Server::stop() {
 }
 
 bool Server::drained() const {
-  return Clock::now() > drain_deadline_ ||
-         std::ranges::none_of(connections_, [](const DpuConnection& connection) {
-           return connection.state() == DpuConnection::State::kServing;
-         });
+  return std::ranges::none_of(connections_, [](const DpuConnection& connection) {
+    return connection.state() == DpuConnection::State::kServing;
+  });
 }
 
 }  // namespace margay::host

@@ -16,7 +16,7 @@ class Server {
   void tend();
   /// Stops listening and tells each DPU to send no more.
   void begin_drain();
-  /// True once every DPU has read its replies, or its requests must have timed out.
+  /// True once every DPU has left, or has been given up on.
   [[nodiscard]] bool drained() const;
   /// Cuts off the DPUs that are left and ends the workers. Throws if one has faulted or is stuck.
   void stop();
@@ -28,8 +28,6 @@ class Server {
 
   const config::Host& host_;
   std::string key_;
-  Duration longest_timeout_{};
-  Time drain_deadline_;
   Time next_look_;
   ConnectionLog log_;
   std::atomic<Phase> phase_ = Phase::kServing;

@@ -8,40 +8,43 @@
 namespace margay::host {
 namespace {
 
-void require_obeyed(const DpuSlot& slot) {
-  if (const DpuSlot::Worker* slow = slot.straggler_at(Clock::now() + std::chrono::seconds{8})) {
-    throw Error{"a worker of service {} did not start afresh in time", slow->service};
+void require_obeyed(const DpuSlot& slot, const Patience& patience) {
+  if (const DpuSlot::Worker* slow = slot.straggler_at(Clock::now() + patience.limit, patience.meanwhile)) {
+    throw Error{
+        "a worker of service {} did not clear its rings in {:g} s; use fewer workers or smaller rings",
+        slow->service, seconds(patience.limit)};
   }
 }
 
-/// A DPU reaches the whole region, even the rings of workers that it did not ask for. Only a worker can
-/// clear its rings, which it does as it starts.
-void clear_spare_rings(DpuSlot& slot, const Allotment& allotment) {
-  std::set<DpuSlot::Worker*> spare;
-  for (DpuSlot::Worker& worker : slot.workers) {
-    if (worker.used) spare.insert(&worker);
+/// A DPU reaches the whole region, even the rings of workers that it did not ask for.
+void clear_spare_rings(DpuSlot& slot, const Allotment& allotment, const Patience& patience) {
+  std::set<std::size_t> spare;
+  for (std::size_t worker = 0; worker < slot.workers.size(); ++worker) {
+    if (slot.workers[worker].used) spare.insert(worker);
   }
-  for (const Allotment::Worker& allotted : allotment.workers) spare.erase(&slot.workers[allotted.offer]);
+  for (const Allotment::Worker& allotted : allotment.workers) spare.erase(allotted.offer);
 
-  std::byte* counters = slot.region.for_workers;
-  for (DpuSlot::Worker* worker : spare) {
-    worker->mailbox.order_to_serve(counters, counters + ring::kCacheLine, false);
-    counters += counter_bytes(1);
+  for (const std::size_t worker : spare) slot.order_to_clear(worker);
+  require_obeyed(slot, patience);
+  for (const std::size_t worker : spare) {
+    slot.workers[worker].used = false;
+    slot.workers[worker].mailbox.order(detail::Order::kPark);
   }
-  require_obeyed(slot);
-  for (DpuSlot::Worker* worker : spare) {
-    worker->used = false;
-    worker->mailbox.order(detail::Order::kPark);
-  }
-  require_obeyed(slot);
+  require_obeyed(slot, patience);
 }
 
 }  // namespace
 
-const DpuSlot::Worker* DpuSlot::straggler_at(Time deadline) const {
+void DpuSlot::order_to_clear(std::size_t worker) {
+  std::byte* counters = region.for_workers + counter_bytes(worker);
+  workers[worker].mailbox.order_to_serve(counters, counters + ring::kCacheLine, false);
+}
+
+const DpuSlot::Worker* DpuSlot::straggler_at(Time deadline, const std::function<void()>& meanwhile) const {
   for (const Worker& worker : workers) {
     while (!worker.mailbox.obeyed()) {
       if (Clock::now() > deadline) return &worker;
+      meanwhile();
       std::this_thread::sleep_for(std::chrono::microseconds{100});
     }
   }
@@ -53,12 +56,12 @@ void Loan::GiveBack::operator()(DpuSlot* slot) const {
   slot->taken = false;
 }
 
-Loan::Loan(DpuSlot& slot, const Allotment& allotment)
+Loan::Loan(DpuSlot& slot, const Allotment& allotment, const Patience& patience)
     : slot_{&slot},
       layout_{.region_bytes = slot.region.bytes,
               .needs_flush = slot.region.needs_flush,
               .links = allotment.links} {
-  clear_spare_rings(slot, allotment);
+  clear_spare_rings(slot, allotment, patience);
   std::byte* region = slot.region.for_workers;
   for (const Allotment::Worker& allotted : allotment.workers) {
     DpuSlot::Worker& worker = slot.workers[allotted.offer];
@@ -67,7 +70,7 @@ Loan::Loan(DpuSlot& slot, const Allotment& allotment)
     worker.used = true;
     lent_.push_back(&worker);
   }
-  require_obeyed(slot);
+  require_obeyed(slot, patience);
 }
 
 void Loan::require_sound() const {

@@ -22,8 +22,10 @@ void Watch::add(std::string service, const MailboxWriter& mailbox) {
 
 void Watch::require_none_stuck(Time now) {
   const Duration gap = std::min(now - std::exchange(last_look_, now), kLongestGap);
+  bool idle = true;
   for (Worker& worker : workers_) {
     const std::uint32_t pulse = worker.mailbox->pulse();
+    idle = idle && pulse == worker.pulse && !inside_batch(pulse);
     const bool same_batch = std::exchange(worker.pulse, pulse) == pulse && inside_batch(pulse);
     worker.inside_for = same_batch ? worker.inside_for + gap : Duration::zero();
     if (worker.inside_for >= stuck_after_) {
@@ -33,6 +35,7 @@ void Watch::require_none_stuck(Time now) {
           worker.service, seconds(stuck_after_)};
     }
   }
+  idle_for_ = idle ? idle_for() + gap : Duration::zero();
 }
 
 std::string Watch::services_inside() const {

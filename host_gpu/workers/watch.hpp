@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,8 @@ class Watch {
 
   /// Throws once calls that span `stuck_after` have all found a worker inside the same batch.
   void require_none_stuck(Time now);
+  /// For how long those calls have found every worker without a batch. Any thread may ask.
+  [[nodiscard]] Duration idle_for() const { return idle_for_; }
   /// The services that have a worker inside a batch, as a list for a message. Empty if there are none.
   [[nodiscard]] std::string services_inside() const;
   [[nodiscard]] std::string explain(const Fault& fault) const;
@@ -34,6 +37,7 @@ class Watch {
 
   Duration stuck_after_;
   Time last_look_;
+  std::atomic<Duration> idle_for_ = Duration::zero();
   std::vector<Worker> workers_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.hpp"
+#include "base/timeout_extension.hpp"
 
 namespace margay::host {
 namespace {
@@ -27,18 +28,44 @@ Workers::Workers(const config::Config& config, std::size_t host_index, std::uniq
   try {
     for (const auto& [service, runner] : services_->runners) runner->start();
     device_->launch();
-    const Time deadline = Clock::now() + kStartLimit;
-    for (const DpuSlot& slot : slots_) {
-      if (const DpuSlot::Worker* absent = slot.straggler_at(deadline)) {
-        require_running();
-        throw Error{
-            "a worker of service {} did not start; use fewer workers, or a GPU that runs nothing else",
-            absent->service};
-      }
-    }
+    await_start({kStartLimit});
+    touch_memory();
   } catch (...) {
     stop_or_abandon();
     throw;
+  }
+}
+
+void Workers::await_start(const Patience& patience) {
+  const Time deadline = Clock::now() + patience.limit;
+  // CUDA promises a kernel progress only while some thread makes CUDA calls, as asking for faults does.
+  const auto meanwhile = [&] {
+    require_running();
+    patience.meanwhile();
+  };
+  for (const DpuSlot& slot : slots_) {
+    if (const DpuSlot::Worker* absent = slot.straggler_at(deadline, meanwhile)) {
+      throw Error{"a worker of service {} did not start; use fewer workers, or a GPU that runs nothing else",
+                  absent->service};
+    }
+  }
+}
+
+/// Linux finds a page for memory only when it is first written, which makes a worker's first clearing some
+/// twenty times slower than the rest. Here no DPU waits for it.
+void Workers::touch_memory() {
+  for (DpuSlot& slot : slots_) {
+    for (std::size_t worker = 0; worker < slot.workers.size(); ++worker) slot.order_to_clear(worker);
+  }
+  TimeoutExtension extension;
+  await_start({kClearLimit, [&] { extension.renew(); }});
+  order_all(detail::Order::kPark);
+  await_start({kStartLimit});
+}
+
+void Workers::order_all(detail::Order order) {
+  for (DpuSlot& slot : slots_) {
+    for (DpuSlot::Worker& worker : slot.workers) worker.mailbox.order(order);
   }
 }
 
@@ -58,7 +85,7 @@ void Workers::add_slot(const config::Config& config, const config::Host& host) {
   for (const DpuSlot::Worker& worker : slot.workers) watch_.add(worker.service, worker.mailbox);
 }
 
-Loan Workers::lend(const control::Ask& ask) {
+Loan Workers::lend(const control::Ask& ask, const Patience& patience) {
   const Allotment allotment = allot(offers_, ask, link_);
   const Time deadline = Clock::now() + kParkLimit;
   const DpuSlot::Worker* busy = nullptr;
@@ -66,7 +93,7 @@ Loan Workers::lend(const control::Ask& ask) {
     if (slot.taken.exchange(true)) continue;
     // A worker that is still on its last DPU's request would write that connection's counter.
     busy = slot.straggler_at(deadline);
-    if (busy == nullptr) return Loan{slot, allotment};
+    if (busy == nullptr) return Loan{slot, allotment, patience};
     slot.taken = false;
   }
   if (busy != nullptr)
@@ -81,9 +108,7 @@ void Workers::require_running() {
 }
 
 bool Workers::exit_within(Duration limit) {
-  for (DpuSlot& slot : slots_) {
-    for (DpuSlot::Worker& worker : slot.workers) worker.mailbox.order(detail::Order::kExit);
-  }
+  order_all(detail::Order::kExit);
   const Time deadline = Clock::now() + limit;
   return std::ranges::all_of(services_->runners,
                              [&](const auto& each) { return each.second->join(deadline); });

@@ -18,11 +18,13 @@ class Workers {
   ~Workers() { stop_or_abandon(); }
 
   /// Any thread may call it. Every loan must end before the workers do.
-  Loan lend(const control::Ask& ask);
+  Loan lend(const control::Ask& ask, const Patience& patience = {});
   /// Throws if the workers can no longer run.
   void require_running();
   /// Call it every kLookInterval. Throws once a worker has been inside one batch for `stuck_after`.
   void require_none_stuck(Time now) { watch_.require_none_stuck(now); }
+  /// For how long those calls have found every worker without a batch. Any thread may ask.
+  [[nodiscard]] Duration idle_for() const { return watch_.idle_for(); }
   /// Waits a few seconds for the workers to exit, and throws if one does not.
   void stop();
 
@@ -31,6 +33,9 @@ class Workers {
 
  private:
   void add_slot(const config::Config& config, const config::Host& host);
+  void await_start(const Patience& patience);
+  void touch_memory();
+  void order_all(detail::Order order);
   bool exit_within(Duration limit);
   void stop_or_abandon() noexcept;
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/errors.hpp"
+#include "base/text.hpp"
 #include "control/messages.hpp"
 
 /// Messages to and from JSON. The library's own conversions would cut a number to fit its field, and a
@@ -53,6 +54,8 @@ void each_field(Is<Want> auto& want, auto visit) {
 void each_field(Is<Ask> auto& ask, auto visit) {
   visit("links", ask.links);
   visit("lost_after_ms", ask.lost_after_ms);
+  visit("timeout_ms", ask.timeout_ms);
+  visit("features", ask.features);
 }
 void each_field(Is<VerbsAccess> auto& verbs, auto visit) {
   visit("port", verbs.port);
@@ -65,18 +68,35 @@ void each_field(Is<Grant> auto& grant, auto visit) {
   visit("layout", grant.layout);
   visit("verbs", grant.verbs);
   visit("lost_after_ms", grant.lost_after_ms);
+  visit("features", grant.features);
 }
+
+template <class Value>
+inline constexpr bool kIsOptional = false;
+template <class Value>
+inline constexpr bool kIsOptional<std::optional<Value>> = true;
+
+/// Such a field is left out of a message while it is empty, and reads as empty when it has been left out.
+template <class Value>
+concept MayBeAbsent = kIsOptional<Value> || std::same_as<Value, Features>;
 
 template <class Value>
 nlohmann::json encode(const Value& value) {
   nlohmann::json encoded;
   if constexpr (std::integral<Value> || std::same_as<Value, std::string>) {
     encoded = value;
+  } else if constexpr (kIsOptional<Value>) {
+    encoded = encode(*value);
   } else if constexpr (std::ranges::range<Value>) {
     encoded = nlohmann::json::array();
     for (const auto& item : value) encoded.push_back(encode(item));
   } else {
-    each_field(value, [&](const char* name, const auto& field) { encoded[name] = encode(field); });
+    each_field(value, [&]<class Field>(const char* name, const Field& field) {
+      if constexpr (MayBeAbsent<Field>) {
+        if (field == Field{}) return;
+      }
+      encoded[name] = encode(field);
+    });
   }
   return encoded;
 }
@@ -90,8 +110,9 @@ Value decode(const nlohmann::json& encoded, const char* name);
 
 template <class Value>
 Value decode_field(const nlohmann::json& object, const char* name) {
-  require_field(object.contains(name), name);
-  return decode<Value>(object[name], name);
+  if (object.contains(name)) return decode<Value>(object[name], name);
+  require_field(MayBeAbsent<Value>, name);
+  return {};
 }
 
 template <class Value>
@@ -103,10 +124,12 @@ Value decode(const nlohmann::json& encoded, const char* name) {
   } else if constexpr (std::integral<Value>) {
     require_field(encoded.is_number_unsigned() && std::in_range<Value>(encoded.get<std::uint64_t>()), name);
     encoded.get_to(value);
+  } else if constexpr (kIsOptional<Value>) {
+    value = decode<typename Value::value_type>(encoded, name);
   } else if constexpr (std::ranges::range<Value>) {
     require_field(encoded.is_array(), name);
     for (const nlohmann::json& item : encoded)
-      value.push_back(decode<typename Value::value_type>(item, name));
+      value.insert(value.end(), decode<typename Value::value_type>(item, name));
   } else {
     each_field(value, [&]<class Field>(const char* key, Field& field) {
       field = decode_field<Field>(encoded, key);
@@ -115,7 +138,8 @@ Value decode(const nlohmann::json& encoded, const char* name) {
   return value;
 }
 
-/// Throws unless the grant's layout is sound, and has the workers that `ask` names.
+/// Throws unless the grant's layout is sound, and has the workers and no more than the features that `ask`
+/// names.
 inline Grant decode_grant(const nlohmann::json& message, const Ask& ask) {
   auto grant = decode<Grant>(message, "grant");
   ring::validate(grant.layout);
@@ -130,6 +154,10 @@ inline Grant decode_grant(const nlohmann::json& message, const Ask& ask) {
   };
   if (!std::ranges::equal(ask.links, grant.layout.links, as_asked))
     throw Error{"the host lent other workers than asked"};
+  for (const std::string& feature : grant.features) {
+    if (!ask.features.contains(feature))
+      throw Error{"the host granted the feature {}, which was not asked for", in_quotes(feature)};
+  }
   return grant;
 }
 

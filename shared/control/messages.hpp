@@ -1,13 +1,34 @@
 #pragma once
 
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "ring/layout.hpp"
 
-/// What a DPU and a host say once each has proved the key. Unknown fields and types are ignored.
+/// What a DPU and a host say once each has proved the key.
+///
+/// A peer ignores the fields, types and features that it does not know. So a field that is added to a message
+/// must be a std::optional, which an older peer leaves empty, and behaviour that both sides must agree on
+/// must be a feature.
 namespace margay::control {
+
+/// The DPU names its features in the ask, and the host names in the grant those of them that it has too. Only
+/// these are used.
+using Features = std::set<std::string, std::less<>>;
+
+/// The DPU waits for its grant for as long as the host sends heartbeats.
+inline constexpr std::string_view kSlowGrant = "slow_grant";
+
+/// The features of this version.
+inline Features own_features() { return {std::string{kSlowGrant}}; }
+
+inline Features common_features(Features theirs, const Features& ours) {
+  std::erase_if(theirs, [&](const std::string& name) { return !ours.contains(name); });
+  return theirs;
+}
 
 struct Want {
   std::string service;
@@ -20,6 +41,9 @@ struct Want {
 struct Ask {
   std::vector<std::vector<Want>> links;
   std::int64_t lost_after_ms = 0;
+  /// The longest that it waits for a request to these workers, and so for a host's drain.
+  std::optional<std::int64_t> timeout_ms{};
+  Features features{};
 };
 
 /// How a verbs link reaches the region.
@@ -42,11 +66,14 @@ struct Grant {
   ring::Layout layout;
   VerbsAccess verbs;
   std::int64_t lost_after_ms = 0;
+  Features features{};
 };
 
+/// Either side: it is still there.
+inline constexpr std::string_view kHeartbeat = "heartbeat";
 /// Host: send no more requests.
 inline constexpr std::string_view kDraining = "draining";
-/// DPU: every reply has been read, and the connection ends.
+/// DPU: no request waits for this host any more, and the connection ends.
 inline constexpr std::string_view kDrained = "drained";
 /// Host: a kernel faulted, so its requests must not run elsewhere.
 inline constexpr std::string_view kKernelFault = "kernel_fault";

@@ -26,6 +26,8 @@ const unsigned char* bytes_of(std::string_view text) {
 }
 unsigned char* writable_bytes_of(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
 
+std::string type_of(const json& message) { return decode_field<std::string>(message, "type"); }
+
 }  // namespace
 
 std::string read_key(const config::Host& host) {
@@ -115,14 +117,18 @@ void Session::send(std::string_view type, json fields) {
 void Session::send(const Ask& ask) { send("ask", encode(ask)); }
 void Session::send(const Grant& grant) { send("grant", encode(grant)); }
 void Session::notify(std::string_view type) { send(type, json::object()); }
-Ask Session::expect_ask() { return decode<Ask>(expect("ask"), "ask"); }
-Grant Session::expect_grant(const Ask& ask) { return decode_grant(expect("grant"), ask); }
 
-json Session::expect(std::string_view type) {
-  const Time deadline = Clock::now() + kSetupLimit;
-  while (true) {
-    json message = receive(deadline);
-    if (message.at("type").get<std::string>() == type) return message;
+Ask Session::expect_ask() {
+  for (const Time deadline = Clock::now() + kSetupLimit;;) {
+    if (const json message = receive(deadline); type_of(message) == "ask") return decode<Ask>(message, "ask");
+  }
+}
+
+Grant Session::expect_grant(const Ask& ask, Duration wait) {
+  for (Time deadline = Clock::now() + wait;;) {
+    const json message = receive(deadline);
+    if (type_of(message) == "grant") return decode_grant(message, ask);
+    if (type_of(message) == kHeartbeat) deadline = Clock::now() + wait;
   }
 }
 
@@ -149,7 +155,7 @@ json Session::receive(Time deadline) {
   const std::optional<std::string> text = unseal(read_frame(kMaxFrame, deadline));
   if (!text) throw Error{"a control message was altered on its way"};
   json message = json::parse(*text, nullptr, false);
-  if (decode_field<std::string>(message, "type") == "refusal")
+  if (type_of(message) == "refusal")
     throw Error{"the peer says {}", in_quotes(decode_field<std::string>(message, "reason"))};
   return message;
 }
@@ -166,11 +172,11 @@ std::optional<std::string> Session::poll(Duration wait) {
   if (stream_.readable_by(std::min(now + wait, next_heartbeat_))) {
     const json message = receive(Clock::now() + lost_after_);
     lost_at_ = Clock::now() + lost_after_;
-    return message.at("type").get<std::string>();
+    return type_of(message);
   }
   if (now > lost_at_) throw Error{"no heartbeat for {} ms (`lost_after`)", whole_milliseconds(lost_after_)};
   if (now >= next_heartbeat_) {
-    notify("heartbeat");
+    notify(kHeartbeat);
     next_heartbeat_ = now + heartbeat_interval_;
   }
   return std::nullopt;
@@ -179,7 +185,7 @@ std::optional<std::string> Session::poll(Duration wait) {
 bool Session::left_unread(std::string_view type) {
   try {
     for (const Time deadline = Clock::now() + kSetupLimit; Clock::now() < deadline;) {
-      if (receive(Clock::now()).at("type").get<std::string>() == type) return true;
+      if (type_of(receive(Clock::now())) == type) return true;
     }
   } catch (const Error&) {
     // Nothing more has come.

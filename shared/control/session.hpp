@@ -39,8 +39,8 @@ class Session {
   void refuse(std::string_view reason);
 
   Ask expect_ask();
-  /// Throws unless the grant is sound, and answers `ask`.
-  Grant expect_grant(const Ask& ask);
+  /// Throws unless the grant is sound, and answers `ask`. Each heartbeat starts the wait anew.
+  Grant expect_grant(const Ask& ask, Duration wait = kSetupLimit);
 
   /// Sets the silence that `poll` allows, and heartbeats often enough for the peer's.
   void keep_alive(Duration lost_after, std::int64_t peer_lost_after_ms);
@@ -58,7 +58,6 @@ class Session {
   void exchange_hellos(Role role, std::string_view key);
   void exchange_proofs(Role role);
   void send(std::string_view type, nlohmann::json fields);
-  nlohmann::json expect(std::string_view type);
   nlohmann::json receive(Time deadline);
   std::optional<std::string> unseal(const std::string& frame);
   void write_frame(std::string_view payload);

@@ -1,9 +1,13 @@
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
+#include <limits>
 
 #include "base/errors.hpp"
 #include "config/reader.hpp"
+#include "control/drain_limit.hpp"
 #include "workers/workers.hpp"
 
 namespace margay::host {
@@ -47,6 +51,37 @@ TEST_F(Watching, TimeThatTheHostSpentFrozenDoesNotCount) {
   EXPECT_NO_THROW(look(1, hours{1}));
 }
 
+TEST_F(Watching, WorkersAreIdleOnlyWhileNoneHasBegunOrIsInsideABatch) {
+  look(1);
+  mail[1].pulse = 2;
+  look(4);
+  EXPECT_EQ(watch.idle_for(), 3 * kLookInterval);
+  mail[2].pulse = 1;
+  look(4);
+  EXPECT_EQ(watch.idle_for(), Duration::zero());
+}
+
+TEST(Draining, LastsForTheTimeoutThatTheDpuNamedAndTheLongerLostAfter) {
+  const DrainLimit limit{{.links = {}, .lost_after_ms = 3000, .timeout_ms = 20'000}, seconds{2}};
+  EXPECT_FALSE(limit.passed(seconds{24}, hours{1}));
+  EXPECT_TRUE(limit.passed(seconds{25}, seconds{0}));
+}
+
+TEST(Draining, LastsWhileWorkersHaveWorkIfTheDpuNamedNoTimeout) {
+  const DrainLimit limit{{.links = {}, .lost_after_ms = 1000}, seconds{2}};
+  EXPECT_FALSE(limit.passed(hours{1}, seconds{3}));
+  EXPECT_FALSE(limit.passed(seconds{3}, hours{1}));
+  EXPECT_TRUE(limit.passed(seconds{4}, seconds{4}));
+  EXPECT_TRUE(limit.passed(hours{1} + seconds{4}, seconds{0}));
+}
+
+TEST(Draining, EndsWhateverTheDpuNamed) {
+  constexpr std::int64_t kMost = std::numeric_limits<std::int64_t>::max();
+  const DrainLimit limit{{.links = {}, .lost_after_ms = kMost, .timeout_ms = kMost}, seconds{1}};
+  EXPECT_FALSE(limit.passed(hours{2}, hours{2}));
+  EXPECT_TRUE(limit.passed(hours{3}, seconds{0}));
+}
+
 TEST_F(Watching, AFaultOfNoKnownServiceNamesThoseInsideABatch) {
   const Fault fault{{}, "faulted", "a tool"};
   mail[0].pulse = 2;
@@ -75,8 +110,8 @@ TEST(Allot, RefusesWhatTheOffersCannotMeet) {
   EXPECT_THROW(workers({}), Error);
 }
 
-TEST(Lending, LeavesNoEarlierRequestInTheRingsOfWorkersThatAreNotAskedFor) {
-  const config::Config config = config::read_text(R"(
+config::Config two_echoes() {
+  return config::read_text(R"(
 version: 1
 network: {address: 198.18.0.2/24}
 hosts: [{name: h, link: shm, endpoint: h.sock, backend: cpu}]
@@ -84,8 +119,24 @@ services:
   - {name: a, udp_port: 1, kernel: echo, framing: raw}
   - {name: b, udp_port: 2, kernel: echo, framing: raw}
 )",
-                                                  "/test.yaml");
+                           "/test.yaml");
+}
+
+class Lending : public ::testing::Test {
+ protected:
+  const config::Config config = two_echoes();
   Workers workers{config, 0, open_device(config.hosts.front(), config.idle)};
+};
+
+/// The first touch of a page is the slow one, and a DPU would give up waiting for large rings.
+TEST_F(Lending, FindsEveryPageOfTheRingsTouchedAlready) {
+  const Region& region = workers.first_region();
+  std::vector<unsigned char> resident(region.bytes / static_cast<std::size_t>(sysconf(_SC_PAGESIZE)));
+  ASSERT_EQ(mincore(region.for_host, region.bytes, resident.data()), 0);
+  EXPECT_EQ(std::ranges::count(resident, 0), 0);
+}
+
+TEST_F(Lending, LeavesNoEarlierRequestInTheRingsOfWorkersThatAreNotAskedFor) {
   const std::string_view secret = "an earlier DPU's bytes";
   char* const region = reinterpret_cast<char*>(workers.first_region().for_host);
   const std::string_view lent{region, workers.first_region().bytes};
@@ -97,6 +148,28 @@ services:
     secret.copy(region + worker.requests.offset, secret.size());
     secret.copy(region + worker.replies.offset, secret.size());
   }
+}
+
+/// The test plays the worker, which obeys at the given turn of the wait.
+TEST(Clearing, IsWaitedForWithinTheCallersPatience) {
+  alignas(ring::kCacheLine) std::array<std::byte, counter_bytes(1)> counters{};
+  detail::Mailbox mailbox{};
+  DpuSlot slot;
+  slot.region.for_workers = counters.data();
+  slot.workers.push_back({"a", MailboxWriter{mailbox}});
+  const auto lend = [&](Duration limit, const std::function<void()>& meanwhile) {
+    mailbox.acknowledged = mailbox.order;
+    slot.taken = true;
+    const Loan loan{slot, {{}, {{0, 0, ring::kCacheLine, false}}}, {limit, meanwhile}};
+  };
+
+  unsigned turns = 0;
+  lend(hours{1}, [&] { mailbox.acknowledged = ++turns == 3 ? mailbox.order : 0; });
+  EXPECT_EQ(turns, 3U);
+  EXPECT_THROW(lend(std::chrono::milliseconds{1}, [] {}), Error);
+  EXPECT_THROW(lend(hours{1}, [] { throw Error{"the DPU has gone"}; }), Error);
+  EXPECT_FALSE(slot.taken);
+  EXPECT_EQ(detail::order_of(mailbox.order), detail::Order::kPark);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "control/codec.hpp"
+#include "control/drain_limit.hpp"
 #include "control/session.hpp"
 #include "expect.hpp"
 #include "ring/batch_writer.hpp"
@@ -43,6 +44,7 @@ struct Host {
     control::Grant granted;
     granted.layout.region_bytes = region_bytes;
     granted.layout.links = host::allot(offers, ask, link).links;
+    granted.features = control::common_features(ask.features, control::own_features());
     return granted;
   }
 
@@ -77,6 +79,11 @@ json message_from(std::string_view bytes, const json& sound) {
 /// Whatever a host grants, a DPU accepts.
 void lend(const Host& lender, const json& message, config::LinkKind link) {
   const auto ask = control::decode<control::Ask>(message, "ask");
+  // No ask may end a drain at once, or keep it from ending.
+  const host::DrainLimit drain_limit{ask, std::chrono::seconds{1}};
+  require(!drain_limit.passed(std::chrono::seconds{1}, std::chrono::hours{3}));
+  require(drain_limit.passed(std::chrono::hours{3}, Duration::zero()));
+
   const json granted = as_received(lender.grant(ask, link));
   try {
     require(as_received(control::decode_grant(granted, ask)) == granted);
@@ -87,7 +94,9 @@ void lend(const Host& lender, const json& message, config::LinkKind link) {
 
 /// Whatever a DPU accepts lies inside the region and apart, and takes the largest request.
 void borrow(const control::Ask& ask, const json& message) {
-  const ring::Layout layout = control::decode_grant(message, ask).layout;
+  const control::Grant grant = control::decode_grant(message, ask);
+  require(control::common_features(grant.features, ask.features) == grant.features);
+  const ring::Layout& layout = grant.layout;
   std::vector<std::pair<std::uint64_t, std::uint64_t>> parts;
   const auto claim = [&](std::uint64_t start, std::uint64_t bytes) {
     require(start % sizeof(ring::Counter) == 0 && start + bytes > start &&
@@ -113,7 +122,10 @@ void borrow(const control::Ask& ask, const json& message) {
 
 void run(std::uint8_t choice, std::string_view bytes) {
   static const Host lender;
-  static const control::Ask ask{{{{"a", 1, 100, false}, {"b", 1, 100, true}}, {{"a", 1, 100, false}}}, 1000};
+  static const control::Ask ask{{{{"a", 1, 100, false}, {"b", 1, 100, true}}, {{"a", 1, 100, false}}},
+                                1000,
+                                5000,
+                                {std::string{control::kSlowGrant}, "x"}};
   const bool variant = choice % 2 == 0;
   const config::LinkKind link = variant ? config::LinkKind::kShm : config::LinkKind::kVerbs;
   switch (choice / 2 % 3) {

@@ -32,7 +32,8 @@ def started(command, folder):
         variables = {"NOTIFY_SOCKET": listener.getsockname(), "RUNTIME_DIRECTORY": str(folder)}
         with Process(command, variables) as program:
             try:
-                assert listener.recv(4096) == b"READY=1"
+                while (notice := listener.recv(4096)) != b"READY=1":
+                    assert notice.startswith(b"EXTEND_TIMEOUT_USEC=")
             except TimeoutError:
                 raise program.failure("never said that it was ready") from None
             yield program

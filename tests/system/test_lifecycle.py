@@ -1,7 +1,6 @@
 """Starting in either order, stopping cleanly, and finding each other again."""
 
 import signal
-import time
 
 import pytest
 
@@ -78,17 +77,24 @@ def test_request_on_a_killed_host_gets_host_lost_and_a_new_host_takes_over(site)
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT], ids=lambda how: how.name)
 @pytest.mark.parametrize("which", ["nf", "host"])
 def test_stop_signal_drains_what_is_in_flight_and_exits_0(site, which, how):
-    site.serve(ECHO)
-    client = site.client(ECHO)
+    """The work cannot begin before the drain does, and takes far longer than a program takes to exit."""
+    slow = ECHO | {"kernel": "busy_wait", "args": {"microseconds": 50_000}}
+    requests = range(1, 9)
+    site.serve(slow)
+    client = site.client(slow)
     program = getattr(site, which)
-    strand_a_request(site, client)
+    site.host.freeze()
+    for id_ in requests:
+        client.send(Message(id_))
+    client.catch_up()
     program.send(how)
-    time.sleep(0.2)  # Time enough for a margay-nf that does not drain to leave.
+    if which == "nf":
+        program.wait_for("draining")
     site.host.thaw()
 
-    assert client.receive_message() == reply(1, b"stranded")
+    assert [client.receive_message() for _ in requests] == [reply(id_) for id_ in requests]
     program.expect_success()
-    site.expect(replies=1, bad_request=1)
+    site.expect(replies=len(requests), bad_request=1)
 
 
 def test_host_removes_its_socket_when_it_stops(site):

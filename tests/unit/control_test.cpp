@@ -2,7 +2,9 @@
 #include <sys/socket.h>
 
 #include <future>
+#include <random>
 
+#include "control/codec.hpp"
 #include "control/session.hpp"
 
 namespace margay::control {
@@ -154,6 +156,130 @@ TEST_F(Control, AGrantMustBeSoundAndAnswerTheAsk) {
   EXPECT_THAT(verdict(end - 1, 1, 100), HasSubstr("outside the region"));
   EXPECT_THAT(verdict(end, 2, 100), HasSubstr("other workers than asked"));
   EXPECT_THAT(verdict(end, 1, 101), HasSubstr("other workers than asked"));
+}
+
+TEST_F(Control, HeartbeatsProlongTheWaitForAGrantAndOtherMessagesDoNot) {
+  std::future<Session> greeting = greet(host_end, Role::kHost);
+  Session dpu{dpu_end, Role::kDpu, kKey};
+  Session host = greeting.get();
+  constexpr Duration kWait = std::chrono::seconds{2};
+  constexpr Duration kInterval = std::chrono::milliseconds{50};
+
+  auto verdict =
+      std::async(std::launch::async, [&] { return error_of([&] { dpu.expect_grant({}, kWait); }); });
+  for (const Time end = Clock::now() + kWait * 3 / 2; Clock::now() < end; host.notify(kHeartbeat)) {
+    ASSERT_EQ(verdict.wait_for(kInterval), std::future_status::timeout);
+  }
+  for (const Time end = soon(); verdict.wait_for(kInterval) == std::future_status::timeout;
+       host.notify("other")) {
+    ASSERT_LT(Clock::now(), end);
+  }
+  EXPECT_THAT(verdict.get(), HasSubstr("did not answer in time"));
+}
+
+using nlohmann::json;
+
+/// Random messages, and what a later version might add to them.
+class Codec : public ::testing::Test {
+ protected:
+  template <class Value>
+  void fill(Value& value) {
+    if constexpr (std::same_as<Value, bool>) {
+      value = heads();
+    } else if constexpr (std::integral<Value>) {
+      value = static_cast<Value>(random() >> (random() % 64) & std::numeric_limits<Value>::max());
+    } else if constexpr (std::same_as<Value, std::string>) {
+      value = std::string(random() % 3, static_cast<char>(' ' + random() % 4));
+    } else if constexpr (kIsOptional<Value>) {
+      if (heads()) fill(value.emplace());
+    } else if constexpr (std::ranges::range<Value>) {
+      for (auto left = random() % 3; left > 0; --left)
+        value.insert(value.end(), make<typename Value::value_type>());
+    } else {
+      each_field(value, [&](const char*, auto& field) { fill(field); });
+    }
+  }
+
+  template <class Value>
+  Value make() {
+    Value value{};
+    fill(value);
+    return value;
+  }
+
+  void add_unknown_fields(json& part) {
+    if (!part.is_structured()) return;
+    for (json& inner : part) add_unknown_fields(inner);
+    const std::array<json, 4> values{-1.5, nullptr, "text", json{{"links", {1, 2}}}};
+    if (part.is_object() && heads()) part["later"] = values.at(random() % values.size());
+  }
+
+  template <class Message>
+  void check_round_trip() {
+    const json sent = encode(make<Message>());
+    json extended = sent;
+    add_unknown_fields(extended);
+    ASSERT_EQ(encode(decode<Message>(json::parse(extended.dump()), "message")), sent) << extended;
+  }
+
+  template <class Message>
+  void check_absences(const std::set<std::string>& optional_fields) {
+    const json sent = json::parse(encode(make<Message>()).dump());
+    for (const auto& field : sent.items()) {
+      json changed = sent;
+      changed[field.key()] = -1;
+      ASSERT_NE(error_of([&] { decode<Message>(changed, "message"); }), "no error") << changed;
+      changed.erase(field.key());
+      if (optional_fields.contains(field.key())) {
+        ASSERT_EQ(encode(decode<Message>(changed, "message")), changed);
+      } else {
+        ASSERT_THAT(error_of([&] { decode<Message>(changed, "message"); }), HasSubstr(field.key()));
+      }
+    }
+  }
+
+  bool heads() { return random() % 2 == 0; }
+
+  std::mt19937_64 random{1};
+};
+
+TEST_F(Codec, AMessageComesThroughWhateverALaterVersionAddsToIt) {
+  for (unsigned trial = 0; trial < 200 && !HasFailure(); ++trial) {
+    check_round_trip<Ask>();
+    check_round_trip<Grant>();
+  }
+}
+
+TEST_F(Codec, OnlyAnOptionalFieldMayBeAbsentAndNoFieldMayBeWrong) {
+  for (unsigned trial = 0; trial < 50 && !HasFailure(); ++trial) {
+    check_absences<Ask>({"timeout_ms", "features"});
+    check_absences<Grant>({"features"});
+  }
+}
+
+TEST_F(Codec, AnAskOfTheFirstReleaseReadsAndIsWrittenUnchanged) {
+  const json released = json::parse(
+      R"({"links": [[{"service": "a", "count": 2, "max_body": 9, "by_flow": true}]], "lost_after_ms": 250})");
+  const auto ask = decode<Ask>(released, "ask");
+  EXPECT_EQ(ask.timeout_ms, std::nullopt);
+  EXPECT_TRUE(ask.features.empty());
+  EXPECT_EQ(encode(ask), released);
+}
+
+TEST_F(Codec, AGrantHasTheFeaturesThatBothSidesKnowAndNoOther) {
+  for (unsigned trial = 0; trial < 200; ++trial) {
+    const Ask ask{.links = {}, .features = make<Features>()};
+    const auto hosts = make<Features>();
+    Features both;
+    std::ranges::set_intersection(ask.features, hosts, std::inserter(both, both.end()));
+
+    Grant grant;
+    grant.features = common_features(ask.features, hosts);
+    ASSERT_EQ(decode_grant(json::parse(encode(grant).dump()), ask).features, both);
+    grant.features.insert("unasked");
+    ASSERT_THAT(error_of([&] { decode_grant(json::parse(encode(grant).dump()), ask); }),
+                HasSubstr(R"(feature "unasked", which was not asked for)"));
+  }
 }
 
 }  // namespace
