@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <microhttpd.h>
+#include <netinet/tcp.h>
 #include <spdlog/spdlog.h>
 
 #include "base/errors.hpp"
@@ -15,6 +16,51 @@ namespace {
 /// One more ends the oldest, so clients that never finish can neither keep others out nor use up descriptors.
 constexpr unsigned kMostConnections = 64;
 constexpr unsigned kIdleSeconds = 10;
+/// The thread writes this much of a page, and then turns to its other connections.
+constexpr int kPieceBytes = 16 << 10;
+
+using Response = Owned<MHD_Response, MHD_destroy_response>;
+
+/// One client's way through /metrics.
+class Scrape {
+ public:
+  explicit Scrape(std::shared_ptr<Snapshot> snapshot) : snapshot_{std::move(snapshot)} {}
+
+  /// The response owns the scrape.
+  static Response respond_with(std::unique_ptr<Scrape> scrape) {
+    Scrape* owned = scrape.release();
+    Response response{
+        MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, kPieceBytes, &fill, owned, &destroy)};
+    if (!response) destroy(owned);
+    return response;
+  }
+
+ private:
+  static void destroy(void* self) { delete static_cast<Scrape*>(self); }
+
+  static ssize_t fill(void* self, std::uint64_t /*position*/, char* buffer, std::size_t room) try {
+    Scrape& scrape = *static_cast<Scrape*>(self);
+    Snapshot& snapshot = *scrape.snapshot_;
+    if (!snapshot.metrics) return MHD_CONTENT_READER_END_WITH_ERROR;
+    snapshot.last_read = Clock::now();
+    room = std::min<std::size_t>(room, kPieceBytes);
+    if (scrape.unsent_.size() < room) scrape.unsent_ += scrape.cursor_.next(*snapshot.metrics, room);
+    const std::size_t bytes = scrape.unsent_.copy(buffer, room);
+    scrape.unsent_.erase(0, bytes);
+    return bytes > 0 ? static_cast<ssize_t>(bytes) : MHD_CONTENT_READER_END_OF_STREAM;
+  } catch (const std::exception& error) {
+    spdlog::warn("cannot finish a scrape: {}", error.what());
+    return MHD_CONTENT_READER_END_WITH_ERROR;
+  }
+
+  std::shared_ptr<Snapshot> snapshot_;
+  PageCursor cursor_;
+  std::string unsent_;
+};
+
+Response respond_with(std::string text) {
+  return Response{MHD_create_response_from_buffer(text.size(), text.data(), MHD_RESPMEM_MUST_COPY)};
+}
 
 const char* remedy_for(int cause, const config::SocketAddress& address) {
   if (cause == EADDRINUSE) return "stop what is using it, or choose another port";
@@ -31,6 +77,9 @@ FileDescriptor listen_for_scrapes(const config::SocketAddress& address) {
   const int on = 1;
   checked(setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on),
           "set up the `metrics` socket");
+  // Connections inherit this. Without it, Linux takes megabytes of a page that the client never reads.
+  checked(setsockopt(listener.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &kPieceBytes, sizeof kPieceBytes),
+          "limit what the `metrics` socket buffers");
   const sockaddr_in local = control::to_sockaddr(address);
   if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&local), sizeof local) < 0 ||
       listen(listener.get(), SOMAXCONN) < 0) {
@@ -43,17 +92,22 @@ FileDescriptor listen_for_scrapes(const config::SocketAddress& address) {
 
 struct Endpoint::Answer {
   unsigned status = MHD_HTTP_OK;
-  std::string body;
+  Response body;
   const char* type = "text/plain; charset=utf-8";
 };
 
-Endpoint::Answer Endpoint::answer(std::string_view method, std::string_view path) const {
-  if (method != "GET" && method != "HEAD") return {MHD_HTTP_METHOD_NOT_ALLOWED, "use GET\n"};
-  if (path == "/metrics") return {MHD_HTTP_OK, exposition(catalogue(config_, read_())), kExpositionType};
-  if (path != "/healthz") return {MHD_HTTP_NOT_FOUND, "margay-nf serves /metrics and /healthz\n"};
+Endpoint::Answer Endpoint::answer(std::string_view method, std::string_view path) {
+  if (method != "GET" && method != "HEAD") return {MHD_HTTP_METHOD_NOT_ALLOWED, respond_with("use GET\n")};
+  if (path == "/metrics") {
+    auto snapshot = snapshots_.for_new_scrape(Clock::now(), [&] { return catalogue(config_, read_()); });
+    return {MHD_HTTP_OK, Scrape::respond_with(std::make_unique<Scrape>(std::move(snapshot))),
+            kExpositionType};
+  }
+  if (path != "/healthz")
+    return {MHD_HTTP_NOT_FOUND, respond_with("margay-nf serves /metrics and /healthz\n")};
   if (const auto reason = why_not_ready(config_, read_()))
-    return {MHD_HTTP_SERVICE_UNAVAILABLE, *reason + "\n"};
-  return {MHD_HTTP_OK, "ok\n"};
+    return {MHD_HTTP_SERVICE_UNAVAILABLE, respond_with(*reason + "\n")};
+  return {MHD_HTTP_OK, respond_with("ok\n")};
 }
 
 struct Endpoint::Callbacks {
@@ -61,13 +115,11 @@ struct Endpoint::Callbacks {
   static MHD_Result on_request(void* self, MHD_Connection* connection, const char* path, const char* method,
                                const char* /*version*/, const char* /*upload*/, std::size_t* /*upload_bytes*/,
                                void** /*state*/) try {
-    Answer answer = static_cast<const Endpoint*>(self)->answer(method, path);
-    const Owned<MHD_Response, MHD_destroy_response> response{
-        MHD_create_response_from_buffer(answer.body.size(), answer.body.data(), MHD_RESPMEM_MUST_COPY)};
-    if (!response) return MHD_NO;
-    MHD_add_response_header(response.get(), MHD_HTTP_HEADER_CONTENT_TYPE, answer.type);
-    MHD_add_response_header(response.get(), MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
-    return MHD_queue_response(connection, answer.status, response.get());
+    const Answer answer = static_cast<Endpoint*>(self)->answer(method, path);
+    if (!answer.body) return MHD_NO;
+    MHD_add_response_header(answer.body.get(), MHD_HTTP_HEADER_CONTENT_TYPE, answer.type);
+    MHD_add_response_header(answer.body.get(), MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+    return MHD_queue_response(connection, answer.status, answer.body.get());
   } catch (const std::exception& error) {
     spdlog::warn("cannot answer a scrape: {}", error.what());
     return MHD_NO;

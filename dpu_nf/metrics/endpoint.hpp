@@ -5,6 +5,7 @@
 
 #include "base/handles.hpp"
 #include "metrics/reading.hpp"
+#include "metrics/snapshots.hpp"
 
 struct MHD_Connection;
 struct MHD_Daemon;
@@ -27,10 +28,11 @@ class Endpoint {
   struct Answer;
   struct Callbacks;
 
-  [[nodiscard]] Answer answer(std::string_view method, std::string_view path) const;
+  [[nodiscard]] Answer answer(std::string_view method, std::string_view path);
 
   const config::Config& config_;
   std::function<Reading()> read_;
+  Snapshots snapshots_;
   std::deque<MHD_Connection*> connections_;  ///< The oldest first.
   MHD_Daemon* daemon_ = nullptr;
 };

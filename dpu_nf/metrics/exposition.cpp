@@ -34,18 +34,26 @@ std::string sample_line(std::string_view name, const Labels& labels, double valu
   return fmt::format("{}{}{} {}", name, text, text.empty() ? "" : "}", value);
 }
 
-std::string exposition(const std::vector<Metric>& metrics) {
-  std::string page;
-  for (const Metric& metric : metrics) {
-    page += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", metric.name, metric.help,
-                        kTypeNames[static_cast<std::size_t>(metric.type)]);
-    for (const Series& series : metric.series) {
-      page += metric.type == MetricType::kHistogram
-                  ? histogram_lines(metric.name, series)
-                  : sample_line(metric.name, series.labels, series.value) + '\n';
+std::string PageCursor::next(const std::vector<Metric>& metrics, std::size_t bytes) {
+  std::string lines;
+  while (metric_ < metrics.size() && lines.size() < bytes) {
+    const Metric& metric = metrics[metric_];
+    if (series_ == 0) {
+      lines += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", metric.name, metric.help,
+                           kTypeNames[static_cast<std::size_t>(metric.type)]);
+    }
+    if (series_ < metric.series.size()) {
+      const Series& series = metric.series[series_++];
+      lines += metric.type == MetricType::kHistogram
+                   ? histogram_lines(metric.name, series)
+                   : sample_line(metric.name, series.labels, series.value) + '\n';
+    }
+    if (series_ == metric.series.size()) {
+      ++metric_;
+      series_ = 0;
     }
   }
-  return page;
+  return lines;
 }
 
 }  // namespace margay::nf

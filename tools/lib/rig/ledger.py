@@ -1,6 +1,7 @@
 """Reads the counters that margay-nf logs at exit, in Prometheus's text form."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Self
 
@@ -46,13 +47,16 @@ class Ledger:
 
     def by(self, name: str, label: str, **labels: str) -> dict[str, int]:
         """Totals for each value of one label: `by("dropped_total", "reason")`."""
-        values = sorted({sample.labels[label] for sample in self._select(name, labels)})
-        return {value: self.total(name, **labels, **{label: value}) for value in values}
+        totals: Counter[str] = Counter()
+        for sample in self._select(name, labels):
+            totals[sample.labels[label]] += sample.value
+        return dict(sorted(totals.items()))
 
     def check_balance(self) -> None:
         """Every request must have come through one group, and be in exactly one place."""
+        outcomes = [self.by(outcome, "service") for outcome in _OUTCOMES]
         for service, requests in self.by("requests_total", "service").items():
-            if requests != sum(self.total(outcome, service=service) for outcome in _OUTCOMES):
+            if requests != sum(outcome.get(service, 0) for outcome in outcomes):
                 raise RigError(f"the ledger of {service} does not balance:\n{self}")
         if self.total("group_requests_total") != self.total("requests_total"):
             raise RigError(f"the groups' requests do not add up to the services':\n{self}")
