@@ -54,6 +54,12 @@ groups:
         annotations:
           summary: "The port of {{ $labels.instance }} loses frames before an lcore takes them"
 
+      - alert: MargayLogNotRead
+        expr: increase(margay_log_lines_dropped_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} drops log lines, because nothing takes them from its standard error"
+
       # A busy lcore makes up for it with larger batches, so this is an early sign and no more.
       - alert: MargayLcoreBusy
         expr: rate(margay_lcore_busy_seconds_total[5m]) / rate(margay_lcore_seconds_total[5m]) > 0.9

@@ -24,7 +24,7 @@ int exit_status(const std::vector<Result>& results) {
 int run(const Options& options) {
   const Plan plan{options};
   const Bodies bodies{options, plan};
-  hold_stop_signals();
+  hold_stop_signals(WhenUnread::kWait);
   std::optional<Plot> plot;
   if (options.plot_file) plot.emplace(*options.plot_file);
 

@@ -98,7 +98,7 @@ class LiveView {
 void run(const Options& options) {
   const Duration interval = config::time_option("--interval", options.interval, "10ms", "1h");
   const Url url = url_of(options.target);
-  hold_stop_signals();
+  hold_stop_signals(WhenUnread::kWait);
   if (isatty(STDOUT_FILENO) != 0) {
     LiveView{url}.run(interval);
   } else {

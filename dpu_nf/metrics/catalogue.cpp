@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "base/log.hpp"
 #include "metrics/reasons.hpp"
 
 namespace margay::nf {
@@ -33,6 +34,7 @@ class Catalogue {
   void add_histogram(const Labels& labels, const Histogram& histogram, std::size_t bounds, double per_unit) {
     add(labels, static_cast<double>(histogram.sum) / per_unit);
     std::vector<Series::Bucket>& buckets = metrics.back().series.back().buckets;
+    buckets.reserve(bounds + 1);
     double at_most = 0;
     for (std::size_t i = 0; i < histogram.counts.size(); ++i) {
       at_most += static_cast<double>(histogram.counts[i]);
@@ -150,6 +152,8 @@ std::vector<Metric> catalogue(const config::Config& config, const Reading& readi
   add_groups(list, config, reading.groups);
   add_links(list, config, reading, total);
   add_port(list, reading.port, total);
+  list.metric("margay_log_lines_dropped_total", kCounter, kUnlessZero, "Log lines that no reader took.")
+      .add({}, dropped_log_lines());
   list.metric("margay_ready", kGauge, kOmitted, "1 while /healthz answers 200.")
       .add({}, !why_not_ready(config, reading));
   list.metric("margay_uptime_seconds", kGauge, kOmitted, "Time since the counters began.")

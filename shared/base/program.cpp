@@ -1,7 +1,5 @@
 #include "base/program.hpp"
 
-#include <spdlog/cfg/env.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 #include <systemd/sd-daemon.h>
 
@@ -10,6 +8,7 @@
 #include <csignal>
 
 #include "base/errors.hpp"
+#include "base/log.hpp"
 
 namespace margay {
 namespace {
@@ -26,10 +25,10 @@ sigset_t stop_signals() {
 
 int run_program(const char* name, const std::function<int()>& body) noexcept {
   try {
-    spdlog::set_default_logger(spdlog::stderr_color_mt(name));
-    spdlog::set_pattern("%H:%M:%S.%e %n %^%l%$: %v");
-    spdlog::cfg::load_env_levels();
-    return body();
+    start_log(name);
+    const int status = body();
+    spdlog::default_logger()->flush();
+    return status;
   } catch (const UsageError& error) {
     spdlog::error("{}", error.what());
     return 2;
@@ -41,11 +40,12 @@ int run_program(const char* name, const std::function<int()>& body) noexcept {
 
 void announce_ready() { sd_notify(0, "READY=1"); }
 
-void hold_stop_signals() {
+void hold_stop_signals(WhenUnread output) {
   const sigset_t signals = stop_signals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   // A log reader that goes away must not end the server.
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  if (output == WhenUnread::kDropLines) queue_output();
 }
 
 bool wait_for_stop_signal(Duration limit) {

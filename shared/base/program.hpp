@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 
 #include "base/clock.hpp"
@@ -12,8 +13,13 @@ int run_program(const char* name, const std::function<int()>& body) noexcept;
 /// Tells systemd, if it started the program, that it now serves.
 void announce_ready();
 
-/// Makes SIGINT and SIGTERM wait for `wait_for_stop_signal`. Call it before any thread starts.
-void hold_stop_signals();
+/// What a program does when nothing reads its output. A server must go on; a command's result must not be
+/// lost.
+enum class WhenUnread : std::uint8_t { kDropLines, kWait };
+
+/// Makes SIGINT and SIGTERM wait for `wait_for_stop_signal`. They then no longer end a write that is stuck,
+/// so by default it also calls `queue_output`. Call it before any thread starts.
+void hold_stop_signals(WhenUnread output = WhenUnread::kDropLines);
 
 /// True if a stop signal came within `limit`.
 bool wait_for_stop_signal(Duration limit);

@@ -28,6 +28,8 @@ tests:
       - {series: 'margay_lcore_busy_seconds_total{instance="ill", queue="1"}', values: 0+55x20}
       - {series: 'margay_lcore_seconds_total{instance="well", queue="0"}', values: 0+60x20}
       - {series: 'margay_lcore_busy_seconds_total{instance="well", queue="0"}', values: 0+53x20}
+      - {series: 'margay_log_lines_dropped_total{instance="ill"}', values: 0+0x10 3+0x9}
+      - {series: 'margay_log_lines_dropped_total{instance="well"}', values: 0 3+0x19}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
@@ -40,6 +42,7 @@ tests:
           - {labels: '{alertname="MargayDroppingRequests", instance="ill"}', value: 1}
           - {labels: '{alertname="MargayPortLosingFrames", instance="ill"}', value: 1}
           - {labels: '{alertname="MargayLcoreBusy", instance="ill"}', value: 1}
+          - {labels: '{alertname="MargayLogNotRead", instance="ill"}', value: 1}
     alert_rule_test:
       - eval_time: 20m
         alertname: MargayDroppingRequests

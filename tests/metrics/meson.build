@@ -1,4 +1,14 @@
-foreach name : ['endpoint', 'prometheus', 'top']
+test('metrics_unit',
+  executable('metrics-test', 'output_queue_test.cpp', 'scrape_test.cpp',
+    dependencies: [gtest, nf_core],
+    override_options: together + ['optimization=0'],
+  ),
+  args: '--gtest_output=xml:' + test_results / 'metrics_unit.xml',
+  suite: 'unit',
+  timeout: 300,
+)
+
+foreach name : ['endpoint', 'log_reader', 'prometheus', 'top']
   test(
     'metrics_' + name,
     python,

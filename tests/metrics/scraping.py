@@ -14,6 +14,9 @@ PORT = 9464
 ADDRESS = f"127.0.0.1:{PORT}"
 ECHO = config.service("echo", 7000, "margay", timeout="60s")
 
+# As many as a config may have, each as small as can be.
+MOST_SERVICES = [config.service(f"s{n}", 8000 + n, "margay", backlog=1, batch=1) for n in range(1024)]
+
 
 def get(path, method="GET", port=PORT):
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_S)

@@ -1,5 +1,6 @@
 """/metrics and /healthz, as a plain HTTP client sees them."""
 
+import http.client
 import os
 import re
 import signal
@@ -11,8 +12,8 @@ import pytest
 
 from rig import config, programs
 from rig.client import Message, reply
-from rig.process import Process
-from scraping import ADDRESS, ECHO, PORT, ROOT, eventually, get, page, scrape
+from rig.process import PATIENCE_S, Process, run
+from scraping import ADDRESS, ECHO, MOST_SERVICES, PORT, ROOT, eventually, get, page, scrape
 
 
 def health_becomes(status, text):
@@ -105,7 +106,47 @@ def test_stalled_clients_hold_up_neither_scrapes_nor_the_exit_nor_a_restart(site
     health_becomes(200, "ok")
 
 
-def test_the_server_keeps_off_the_lcore_and_leaves_the_stop_signals(site):
+def start_scrape(site):
+    """Returns once the answer has begun, with its body unread."""
+    connection = http.client.HTTPConnection("127.0.0.1", PORT, timeout=PATIENCE_S)
+    connection.request("GET", "/metrics")
+    return site.hold(connection.getresponse())
+
+
+def test_scrapers_that_do_not_read_cost_less_than_a_few_pages(site, monkeypatch):
+    """Neither memory nor sockets hold their pages, so no time went into writing those either."""
+    monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=0")  # Or freed memory stays resident.
+    site.configure(*MOST_SERVICES, metrics=ADDRESS)
+    site.start_nf()
+
+    def resident_bytes():
+        return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{site.nf.pid}/status").read_text())[1]) << 10
+
+    whole = page()
+    before = resident_bytes()
+    for _ in range(40):
+        start_scrape(site)
+    assert get("/healthz")[0] == 503
+    meanwhile = page()
+    assert meanwhile.count("\n") == whole.count("\n") > 140 * len(MOST_SERVICES)
+
+    sockets = run("ss", "--tcp", "--no-header", "state", "connected").splitlines()
+    assert sum(int(queue) for line in sockets for queue in line.split()[1:3]) < 2 * len(whole)
+    assert resident_bytes() - before < 6 * len(whole)
+
+
+def test_a_scrape_that_is_given_up_on_cannot_pass_for_a_whole_page(site):
+    site.configure(*MOST_SERVICES, metrics=ADDRESS)
+    site.start_nf()
+    abandoned, *others = (start_scrape(site) for _ in range(4))
+    time.sleep(1.5)
+    for response in *others, start_scrape(site):
+        response.read(1 << 20)
+    with pytest.raises(http.client.IncompleteRead):
+        abandoned.read()
+
+
+def test_the_server_and_the_log_keep_off_the_lcore_and_leave_the_stop_signals(site):
     cpus = os.sched_getaffinity(0)
     if len(cpus) < 2:
         pytest.skip("there is only one CPU")
@@ -113,10 +154,12 @@ def test_the_server_keeps_off_the_lcore_and_leaves_the_stop_signals(site):
     nf = site.adopt(programs.nf(site.config, site.lay_wire(), lcores=f"0@{min(cpus)}"))
     assert get("/healthz")[0] == 503
     tasks = Path(f"/proc/{nf.pid}/task").iterdir()
-    (server,) = (task for task in tasks if (task / "comm").read_text().startswith("MHD"))
-    assert os.sched_getaffinity(int(server.name)) == cpus - {min(cpus)}
-    blocked = int(re.search(r"SigBlk:\s*(\w+)", (server / "status").read_text())[1], 16)
-    assert all(blocked >> (number - 1) & 1 for number in (signal.SIGINT, signal.SIGTERM))
+    threads = [task for task in tasks if (task / "comm").read_text().startswith(("MHD", "log-writer"))]
+    assert len(threads) == 3
+    for thread in threads:
+        assert os.sched_getaffinity(int(thread.name)) == cpus - {min(cpus)}
+        blocked = int(re.search(r"SigBlk:\s*(\w+)", (thread / "status").read_text())[1], 16)
+        assert all(blocked >> (number - 1) & 1 for number in (signal.SIGINT, signal.SIGTERM))
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@
 #include <future>
 
 #include "base/errors.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "edge/dpdk/claim.hpp"
 
@@ -67,7 +68,7 @@ Eal::Eal(std::vector<std::string> arguments)
     : arguments_{std::move(arguments)}, taps_{claim_taps(arguments_)} {
   // EAL pins this thread to the main lcore, and later threads would inherit that.
   sched_getaffinity(0, sizeof process_cpus_, &process_cpus_);
-  rte_openlog_stream(stderr);
+  rte_openlog_stream(stderr);                             // Or it also writes to syslog, and waits for that.
   rte_log_set_level(RTE_LOGTYPE_USER1, RTE_LOG_WARNING);  // Or ip_frag announces each of its tables.
   std::vector<char*> pointers;
   for (std::string& argument : arguments_) pointers.push_back(argument.data());
@@ -114,6 +115,8 @@ void Eal::run(const std::map<unsigned, Loop>& loops, const std::function<void()>
       if (CPU_ISSET(cpu, &taken)) CPU_CLR(cpu, &spare_cpus);
     }
   }
+  if (CPU_COUNT(&spare_cpus) == 0) spare_cpus = process_cpus_;
+  write_log_on(spare_cpus);
 
   struct Job {
     const std::map<unsigned, Loop>& loops;
@@ -122,7 +125,7 @@ void Eal::run(const std::map<unsigned, Loop>& loops, const std::function<void()>
   std::future<void> controller = std::async(std::launch::async, [&] {
     const std::unique_ptr<std::stop_source, decltype([](std::stop_source* stop) { stop->request_stop(); })>
         stopper{&job.stop};
-    sched_setaffinity(0, sizeof spare_cpus, CPU_COUNT(&spare_cpus) > 0 ? &spare_cpus : &process_cpus_);
+    sched_setaffinity(0, sizeof spare_cpus, &spare_cpus);
     // A driver's signals, such as net_tap's for each frame, would stretch the control threads' waits.
     sigset_t driver_signals;
     sigemptyset(&driver_signals);

@@ -18,7 +18,10 @@ PATIENCE_S = 60.0
 class Process:
     """A running program and its output. Leaving the `with` block kills it if it still runs."""
 
-    def __init__(self, command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, command: Sequence[str | Path], env: Mapping[str, str] | None = None, output: int | None = None
+    ) -> None:
+        """With `output`, the program writes to that descriptor, and `log` stays empty."""
         require_tool("setpriv", "util-linux")
         self.name = Path(command[0]).name
         # An unnamed file: unlike a pipe it never blocks the child, and it cannot be left behind.
@@ -27,7 +30,7 @@ class Process:
         self._child = subprocess.Popen(
             ["setpriv", "--pdeathsig", "KILL", *command],
             stdin=subprocess.DEVNULL,
-            stdout=self._output,
+            stdout=self._output if output is None else output,
             stderr=subprocess.STDOUT,
             env={**os.environ, **(env or {})},
             start_new_session=True,  # Ctrl-C reaches only the parent, which stops its children in order.
