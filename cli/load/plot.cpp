@@ -3,6 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <nlohmann/json.hpp>
+
 #include <cstdio>
 
 #include "base/errors.hpp"
@@ -37,11 +39,36 @@ std::string literal(std::string_view text) {
   return '"' + escaped + '"';
 }
 
-std::string label(std::string text, double height, int size, const char* colour) {
+void replace_each(std::string& text, std::string_view from, std::string_view to) {
+  for (std::size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size())
+    text.replace(at, from.size(), to);
+}
+
+/// One line of UTF-8, with only the characters that XML allows.
+std::string printable_line(const std::string& bytes) {
+  using Json = nlohmann::json;  // Its writer mends broken UTF-8.
+  auto text =
+      Json::parse(Json(bytes).dump(-1, ' ', false, Json::error_handler_t::replace)).get<std::string>();
   std::ranges::replace_if(
       text, [](unsigned char byte) { return byte < ' '; }, ' ');
+  for (const char* no_character : {"\uFFFE", "\uFFFF"}) replace_each(text, no_character, "\uFFFD");
+  return text;
+}
+
+/// gnuplot's SVG escapes & and <, but not the > of "]]>", and it copies whatever starts with "&#x".
+std::string escaped_for_svg(std::string text) {
+  replace_each(text, "&#x", "&#x26;#x");
+  replace_each(text, "]]>", "]]&#x3e;");
+  return text;
+}
+
+std::string label(const std::string& text, double height, int size, const char* colour) {
   return fmt::format("set label {} at screen 0.11,{} font sprintf(',%d', {}*type) textcolor '{}'\n",
                      literal(text), height, size, colour);
+}
+
+std::string kind_of(const std::filesystem::path& file) {
+  return config::lower_case(file.extension().string());
 }
 
 void run_gnuplot(const std::string& script) {
@@ -58,7 +85,7 @@ void run_gnuplot(const std::string& script) {
 
 /// `dot` and `type` even out the terminals' ideas of a point's size and a font's.
 std::string terminal_for(const std::filesystem::path& file) {
-  const std::string kind = config::lower_case(file.extension().string());
+  const std::string kind = kind_of(file);
   if (kind == ".svg") {
     return "set terminal svg size 1000,540 dynamic noenhanced font 'sans-serif,14' background 'white'\n"
            "dot = 1; type = 1.25\n";
@@ -163,8 +190,11 @@ void Plot::draw(const std::string& title, const std::string& subtitle,
     if (result.latency.count() > 0) runs.push_back(&result);
   }
   if (runs.empty()) throw Error{"no right reply was timed, so there is nothing to plot"};
-  run_gnuplot(set_terminal_ + kStyle + label(title, 0.945, 16, "#1f2328") +
-              label(subtitle, 0.89, 11, "#57606a") + "set output " + literal(file_.string()) + "\n" +
+  const auto as_text = [&](const std::string& bytes) {
+    return kind_of(file_) == ".svg" ? escaped_for_svg(printable_line(bytes)) : printable_line(bytes);
+  };
+  run_gnuplot(set_terminal_ + kStyle + label(as_text(title), 0.945, 16, "#1f2328") +
+              label(as_text(subtitle), 0.89, 11, "#57606a") + "set output " + literal(file_.string()) + "\n" +
               chart(runs));
 }
 

@@ -1,12 +1,13 @@
 """What `margay load` prints, draws and refuses."""
 
 import os
+import random
 import re
 from xml.etree import ElementTree
 
 import pytest
 
-from commands import PATIENT, echo, margay, on_terminal, runs_of, silence
+from commands import PATIENT, counts, echo, margay, on_terminal, runs_of, silence
 from rig import wire
 from rig.client import Message, Status, reply
 from rig.errors import require_tool
@@ -49,7 +50,7 @@ def test_rates_are_lists_and_ranges(mock):
 def test_a_terminal_gets_a_progress_bar_that_is_wiped(mock):
     arguments = "--rate", 100, "--arrivals", "fixed", "--duration", "700ms", "--json"
     result, screen = on_terminal(["stderr"], "load", *mock(echo()).target(), *arguments, *PATIENT)
-    assert (result.returncode, runs_of(result)[0]["ok"]) == (0, 70)
+    assert counts(*runs_of(result)) == {"ok": 70}
     assert re.search(rb"\[#+\.+\] +\d+%  \d+ ok, 0 not", screen)
     assert b"\r\x1b[K" in screen.rpartition(b"%  ")[2]
 
@@ -63,6 +64,36 @@ def test_the_plot_keeps_users_text_as_text(mock, tmp_path, gnuplot):
     assert [file.name for file in tmp_path.iterdir()] == [name]
     legend = {"median", "99th percentile", "99.9th percentile", "not all served"}
     assert legend | {title + " quit"} <= set(texts_in(tmp_path / name))
+
+
+def test_any_bytes_make_a_title(mock, tmp_path, gnuplot):
+    markup = (
+        "]]>",
+        "]",
+        ">",
+        "<!--",
+        "<![CDATA[",
+        "&",
+        "&#x",
+        "&#x3e;",
+        "&#0;",
+        "&amp;",
+        "\\U+003C",
+        "é",
+        "😀",
+    )
+    shown = {piece.encode(): piece for piece in markup} | {b"\x01": " ", b"\r": " "}
+    shown |= dict.fromkeys([b"\xff", b"\xc3", b"\xef\xbf\xbe", b"\xef\xbf\xbf"], "\ufffd")
+    shown[b"\xed\xa0\x80"] = "\ufffd" * 3  # A surrogate.
+    pieces = [*shown, *random.Random(1).choices(list(shown), k=300)]
+    title = os.fsdecode(b"(" + b"".join(pieces) + b")")
+
+    arguments = *mock(echo()).target(), "--rate", "1k", "--count", 2, "--title", title, *PATIENT, "--json"
+    for name in "a.svg", "a.png":
+        result = margay("load", *arguments, "--plot", tmp_path / name)
+        runs_of(result)
+        assert "UTF-8" not in result.stderr
+    assert f"({''.join(map(shown.get, pieces))})" in texts_in(tmp_path / "a.svg")
 
 
 def test_a_clean_plot_has_no_mark_of_failure(mock, tmp_path, gnuplot):

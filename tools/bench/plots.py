@@ -13,10 +13,16 @@ _STYLE = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "text.parse_math": False,  # A dollar sign is only that.
     "svg.fonttype": "none",  # Text stays text, which keeps the file small.
     "svg.hashsalt": "margay",  # The same figures give the same file.
 }
 _OURS, _OTHERS, _MET, _MISSED = "#e0a040", "#b8c0c8", "#7cb88a", "#e07a70"
+
+
+def _printable(text: str) -> str:
+    """Matplotlib would copy a control character into the SVG, where XML forbids it."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def _colour(figure: Figure) -> str:
@@ -36,8 +42,8 @@ def _draw_panel(axes: Any, figures: Sequence[Figure]) -> None:
         axes.text(
             1.02, row, f"{median}   {figure.verdict}", va="center", transform=axes.get_yaxis_transform()
         )
-    axes.set_yticks(range(len(figures)), [figure.name for figure in figures])
-    axes.set(xlabel=figures[0].unit, xlim=(0, None), ylim=(len(figures) - 0.4, -0.6))
+    axes.set_yticks(range(len(figures)), [_printable(figure.name) for figure in figures])
+    axes.set(xlabel=_printable(figures[0].unit), xlim=(0, None), ylim=(len(figures) - 0.4, -0.6))
 
 
 def draw(path: Path, title: str, figures: Sequence[Figure]) -> None:
@@ -47,7 +53,7 @@ def draw(path: Path, title: str, figures: Sequence[Figure]) -> None:
     with matplotlib.rc_context(_STYLE):
         inches = 8.5, 0.4 + 0.6 * len(panels) + 0.24 * len(figures)
         sheet = matplotlib.figure.Figure(figsize=inches, layout="constrained")
-        sheet.suptitle(title)
+        sheet.suptitle(_printable(title))
         rows = [len(panel) + 0.2 for panel in panels.values()]
         grid = sheet.subplots(len(panels), squeeze=False, height_ratios=rows)
         for (axes,), panel in zip(grid, panels.values(), strict=True):
