@@ -4,15 +4,19 @@ import itertools
 import socket
 import sys
 import threading
+import time
 from contextlib import contextmanager
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import pytest
 
-from bench import idle, ping_pong, round_trip, socket_rate, sockets
+from bench import idle, ping_pong, plots, round_trip, socket_rate, sockets, usage
+from bench.figures import Figure
 from bench.serving import FIRST_PORT
 from rig import wire
 from rig.errors import RigError
+from rig.process import Process
 
 LOOPBACK = "127.0.0.1"
 
@@ -68,9 +72,77 @@ def test_margay_and_the_socket_server_both_satisfy_the_generator(plan):
         assert load.replies >= 128 and load.waited <= load.seconds
 
 
-def test_idle_gives_a_share_for_each_program(plan):
-    figures = idle.measure(plan)
-    assert [(figure.name, len(figure.values)) for figure in figures] == [("margay-nf", 1), ("margay-host", 1)]
+class Clocks:
+    """Stands in for time and for the CPU clocks. Each program uses a set share of each sleep."""
+
+    def __init__(self, monkeypatch, shares, kill_host=False):
+        self._shares, self._kill_host = shares, kill_host
+        self._now = 1000.0
+        monkeypatch.setattr(idle, "time", self)
+        monkeypatch.setattr(idle, "usage", self)
+
+    def monotonic(self):
+        return self._now
+
+    def sleep(self, seconds):
+        self._now += seconds
+
+    def cpu_seconds(self, program):
+        if self._kill_host and program.name == "margay-host":
+            program.kill()
+        return self._now * self._shares[program.name]
+
+
+def test_idle_gives_each_program_its_own_share_of_each_silence(plan, monkeypatch):
+    Clocks(monkeypatch, {"margay-nf": 0.04, "margay-host": 0.06})
+    figures = idle.measure(replace(plan, repeats=2))
+    assert [(figure.name, figure.values, figure.met) for figure in figures] == [
+        ("margay-nf", pytest.approx([4, 4]), True),
+        ("margay-host", pytest.approx([6, 6]), False),
+    ]
+
+
+def test_idle_gives_no_share_for_a_program_that_no_longer_serves(plan, monkeypatch):
+    Clocks(monkeypatch, {"margay-nf": 0, "margay-host": 0}, kill_host=True)
+    with pytest.raises(RigError, match="a wrong or repeated reply"):
+        idle.measure(plan)
+
+
+# Works on a second thread, and tells its CPU time before and after a sleep.
+WORKER = """
+import signal, threading, time
+def work():
+    while time.thread_time() < 0.1:
+        pass
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+thread = threading.Thread(target=work)
+thread.start()
+thread.join()
+print("used", time.process_time(), "s", flush=True)
+signal.sigwait([signal.SIGTERM])
+print("used", time.process_time(), "s")
+"""
+
+
+def test_cpu_time_is_that_of_all_threads_and_leaves_out_sleep():
+    with Process([sys.executable, "-c", WORKER]) as worker:
+        worker.wait_for(" s\n")
+        time.sleep(0.1)
+        measured = usage.cpu_seconds(worker)
+        worker.stop()
+    before, after = map(float, worker.log.split()[1::3])
+    assert 0.1 <= before <= measured <= after
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [("]]> <!-- &#x; $x^$ \\$", "]]> <!-- &#x; $x^$ \\$"), ("a\x1bb\udcffc\uffffd\ne", "a b c d e")],
+    ids=["markup", "unprintable"],
+)
+def test_a_plot_keeps_a_name_as_text(tmp_path, text, shown):
+    plots.draw(tmp_path / "a.svg", text, [Figure(text, [1], unit=text)])
+    elements = ElementTree.parse(tmp_path / "a.svg").iter("{http://www.w3.org/2000/svg}text")
+    assert [element.text for element in elements].count(shown) == 3
 
 
 def test_round_trip_through_margay_gives_times(plan):

@@ -6,8 +6,10 @@ import pty
 import socket
 import subprocess
 import threading
+import time
 import tty
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from rig import programs
 from rig.client import Flags, Message, reply
@@ -82,6 +84,25 @@ def runs_of(result):
 def load(*arguments, **options):
     (run,) = runs_of(margay("load", *arguments, "--json", **options))
     return run
+
+
+class Datagrams:
+    """Counts those that this namespace's sockets send ("Out") or read ("In") from now on."""
+
+    def __init__(self, direction):
+        self._name = f"{direction}Datagrams"
+        self._before = self._so_far()
+
+    def _so_far(self):
+        lines = Path("/proc/net/snmp").read_text().splitlines()
+        names, values = (line.split() for line in lines if line.startswith("Udp:"))
+        return int(values[names.index(self._name)])
+
+    def wait_for(self, count):
+        deadline = time.monotonic() + PATIENCE_S
+        while self._so_far() < self._before + count:
+            assert time.monotonic() < deadline
+            time.sleep(0.005)
 
 
 def echoed(framing, request):

@@ -6,6 +6,7 @@ import random
 import resource
 import signal
 import socket
+import time
 from collections import Counter
 
 import pytest
@@ -14,6 +15,7 @@ from commands import (
     CLOSED,
     FRAMINGS,
     PATIENT,
+    Datagrams,
     counts,
     echo,
     echoed,
@@ -71,25 +73,53 @@ def test_silence_is_loss_and_has_no_latency(mock, framing):
 
 
 def test_a_reply_after_the_timeout_is_late_and_is_timed(mock):
-    # The only reply is held until the third request, which is due 0.4 s after the first.
-    server = mock(lambda number, _: [echoed("margay", server.requests[0])] * (number == 2))
-    run = load(*server.target(), "--rate", 5, "--arrivals", "fixed", "--count", 5, "--timeout", "1ms")
-    assert counts(run) == {"late": 1, "lost": 4}
+    server = mock(silence)
+    schedule = "--rate", 20, "--arrivals", "fixed", "--duration", "1h"
+    with started("load", *server.target(), *schedule, "--timeout", "1ms", "--json") as child:
+        server.wait_for(1)
+        time.sleep(0.4)
+        server.send(echoed("margay", server.requests[0]), server.senders[0])
+        server.wait_for(len(server.requests) + 3)
+        child.send_signal(signal.SIGINT)
+        (run,) = runs_of(finished(child))
+    assert counts(run) == {"late": 1, "lost": run["sent"] - 1}
     assert run["latency_us"]["min"] >= 400_000
 
 
+def test_replies_before_a_stall_are_not_charged_for_it(site, mock):
+    """The stall lasts twice as long as all that came before it, however slow the machine."""
+    server = mock(lambda number, request: [echoed("margay", request)] * (number < 160))
+    began, read = time.monotonic(), Datagrams("In")
+    with started("load", *server.target(), *QUICK, "--count", 200, *PATIENT, "--json") as child:
+        server.wait_for(200)
+        read.wait_for(200 + 160)  # By the server, and by the generator.
+        before_us = (time.monotonic() - began) * 1e6
+        time.sleep(2 * before_us / 1e6)
+        for request in server.requests[160:]:
+            server.send(echoed("margay", request), server.senders[0])
+        (run,) = runs_of(finished(child))
+    assert counts(run) == {"ok": 200}
+    assert run["latency_us"]["p50"] < before_us < run["latency_us"]["p90"] / 1.99
+
+
 def test_a_reply_to_another_flow_is_a_stray(mock):
-    def answer(number, _):
-        if number == 1:
-            replies = [echoed("margay", request) for request in server.requests]
-            server.send(replies[1], server.senders[0])
-            server.send(replies[0], server.senders[0])
-            server.send(replies[1], server.senders[1])
-        return []
+    misled = []
+
+    def answer(_, request):
+        if not misled and server.senders[-1] != server.senders[0]:
+            server.send(echoed("margay", request), server.senders[0])
+            misled.append(len(server.senders))
+        return [echoed("margay", request)]
 
     server = mock(answer)
-    run = load(*server.target(), "--rate", 5, "--arrivals", "fixed", "--count", 2, "--flows", 2, *PATIENT)
-    assert counts(run) == {"ok": 2, "strays": 1}
+    schedule = "--rate", 50, "--duration", "1h", "--flows", 2
+    with started("load", *server.target(), *schedule, *PATIENT, "--json") as child:
+        # A later reply on the first flow keeps the run going until the stray has been read.
+        while not misled or server.senders[0] not in server.senders[misled[0] :]:
+            server.wait_for(len(server.requests) + 1)
+        child.send_signal(signal.SIGINT)
+        (run,) = runs_of(finished(child))
+    assert counts(run) == {"ok": run["sent"], "strays": 1}
 
 
 def test_checked_raw_replies_are_matched_by_their_bodies(mock):

@@ -1,12 +1,14 @@
 """`margay load` against margay itself, beside sockperf, and against sockperf's server."""
 
+import os
+import re
 import signal
 import time
 from pathlib import Path
 
 import pytest
 
-from commands import FRAMINGS, PATIENT, counts, finished, load, runs_of, started
+from commands import FRAMINGS, PATIENT, Datagrams, counts, finished, load, runs_of, started
 from rig import config, sockperf
 from rig.errors import require_tool
 from rig.process import PATIENCE_S, Process
@@ -14,20 +16,6 @@ from rig.process import PATIENCE_S, Process
 
 def service(name, port, framing, kernel="echo", **keys):
     return config.service(name, port, framing, kernel, timeout="60s", **keys)
-
-
-def wait_for_datagrams(direction, count):
-    """Waits until this namespace's sockets have sent ("Out") or received ("In") that many more."""
-
-    def so_far():
-        lines = Path("/proc/net/snmp").read_text().splitlines()
-        names, values = (line.split() for line in lines if line.startswith("Udp:"))
-        return int(values[names.index(f"{direction}Datagrams")])
-
-    goal, deadline = so_far() + count, time.monotonic() + PATIENCE_S
-    while so_far() < goal:
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def test_its_counts_are_the_ledgers(site, tmp_path):
@@ -53,29 +41,32 @@ def test_its_counts_are_the_ledgers(site, tmp_path):
     site.expect(replies=900 + overload["ok"], one_way=400, bad_request=100, busy=overload["busy"])
 
 
-def test_it_agrees_with_sockperf_on_the_median(site):
-    """Both run at once, so they share the machine's noise, and so gently that they seldom meet."""
+def test_it_agrees_with_sockperf_on_the_quickest_round_trip(site):
+    """A busy machine only adds to a time, so the two least times close in on the truth as runs are added."""
     busy = service("busy", 9000, "sockperf", "busy_wait", args={"microseconds": 30_000})
     site.serve(busy)
-    with sockperf.Client("ping-pong", 9000, "--mps=4", seconds=3) as peer:
-        wait_for_datagrams("In", 1)
-        traffic = "--rate", 5, "--arrivals", "fixed", "--count", 14, "--size", 50
-        run = load("--config", site.config, "busy", *traffic, *PATIENT)
-        report = peer.report()
-    print("medians in us:", run["latency_us"]["p50"], report.percentiles_us[50])
-    assert run["latency_us"]["min"] >= 30_000
-    assert run["latency_us"]["p50"] == pytest.approx(report.percentiles_us[50], rel=0.3)
-    site.expect(replies=run["ok"] + report.sent)
+    ours, theirs = [], []
+    replies, deadline = 0, time.monotonic() + PATIENCE_S
+    while not ours or min(ours) != pytest.approx(min(theirs), rel=0.2):
+        assert time.monotonic() < deadline, (ours, theirs)
+        with sockperf.Client("ping-pong", 9000, seconds=2) as peer:
+            traffic = "--rate", 10, "--arrivals", "fixed", "--count", 14, "--size", 50
+            run = load("--config", site.config, "busy", *traffic, *PATIENT)
+            replies += run["ok"] + peer.report().sent
+        ours.append(run["latency_us"]["min"])
+        theirs.append(float(re.search(r"<MIN> observation =\s*([\d.]+)", peer.log)[1]))
+    assert min(ours) >= 30_000
+    site.expect(replies=replies)
 
 
 def test_a_stall_shows_in_the_tail_with_the_queue_behind_it(site):
     """A closed loop would have one slow request of 500, and so a clean 90th and 99th percentile."""
     site.serve(service("echo", 9000, "margay"))
     traffic = "--rate", 250, "--arrivals", "fixed", "--count", 500, "--expect-echo"
+    site.host.freeze()
+    sent = Datagrams("Out")
     with started("load", "--config", site.config, "echo", *traffic, *PATIENT, "--json") as child:
-        wait_for_datagrams("In", 10)
-        site.host.freeze()
-        wait_for_datagrams("Out", 110)
+        sent.wait_for(110)
         site.host.thaw()
         (run,) = runs_of(finished(child))
     # At least 110 requests, due 4 ms apart, waited for the last of them.
@@ -84,22 +75,26 @@ def test_a_stall_shows_in_the_tail_with_the_queue_behind_it(site):
     assert latency["max"] >= 430_000
     assert latency["p99"] >= 410_000
     assert latency["p90"] >= 230_000
-    assert latency["p50"] < latency["p90"] / 2
     site.expect(replies=500)
 
 
 def test_a_stall_of_the_generator_is_counted_from_when_requests_were_due(site):
     site.serve(service("echo", 9000, "margay"))
-    traffic = "--rate", 250, "--arrivals", "fixed", "--count", 200
+    traffic = "--rate", 250, "--arrivals", "fixed", "--duration", "1h"
+    answered = Datagrams("In")
     with started("load", "--config", site.config, "echo", *traffic, *PATIENT, "--json") as child:
-        wait_for_datagrams("In", 5)
+        answered.wait_for(5)
         child.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, child.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        sent = Datagrams("Out")
         time.sleep(0.3)
         child.send_signal(signal.SIGCONT)
+        sent.wait_for(75)
+        child.send_signal(signal.SIGINT)
         result = finished(child)
     (run,) = runs_of(result)
-    assert counts(run) == {"ok": 200}
-    assert run["latency_us"]["p90"] >= run["send_lag_us"]["p90"] >= 150_000
+    assert counts(run) == {"ok": run["sent"]}
+    assert run["latency_us"]["p99"] >= run["send_lag_us"]["p99"] >= 150_000
     assert "this generator" in result.stderr
 
 

@@ -2,31 +2,44 @@
 
 #include <gtest/gtest.h>
 #include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/time.h>
 
 #include <atomic>
 #include <csignal>
+#include <cstdlib>
 
 #include "base/program.hpp"
 
 namespace margay {
 namespace {
 
-TEST(Idler, ANapEndsWhileSignalsKeepComing) {
-  const auto earlier_handler = std::signal(SIGUSR1, [](int) {});
+/// Exits 0 once the idler has slept 20 times, and 1 if a nap outlasts a thousand signals.
+[[noreturn]] void nap_among_signals() {
   Idler idler{Idle::kAdaptive};
-  for (const Time napping = Clock::now() + std::chrono::milliseconds{50}; Clock::now() < napping;)
-    idler.after_turn(false);
+  for (unsigned turn = 0; turn < 100; ++turn) idler.after_turn(false);
 
-  std::atomic<bool> storm_is_over = false;
-  {
-    const std::jthread storm{[&, sleeper = pthread_self()](const std::stop_token& stop) {
-      for (unsigned i = 0; i < 2'000'000 && !stop.stop_requested(); ++i) pthread_kill(sleeper, SIGUSR1);
-      storm_is_over = true;
-    }};
-    for (unsigned nap = 0; nap < 20; ++nap) idler.after_turn(false);
-    EXPECT_FALSE(storm_is_over);
-  }
-  static_cast<void>(std::signal(SIGUSR1, earlier_handler));
+  // With this much slack only a signal ends a nap, and one that resumes never ends.
+  prctl(PR_SET_TIMERSLACK, 10'000'000'000UL);
+  static std::atomic<unsigned> signals_in_turn;
+  static_cast<void>(std::signal(SIGALRM, [](int) {
+    if (++signals_in_turn == 1000) std::_Exit(1);
+  }));
+  const itimerval each_millisecond{{0, 1000}, {0, 1000}};
+  setitimer(ITIMER_REAL, &each_millisecond, nullptr);
+
+  const auto sleeps = [] {
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+  };
+  for (const long before = sleeps(); sleeps() < before + 20; signals_in_turn = 0) idler.after_turn(false);
+  std::_Exit(0);
+}
+
+TEST(IdlerDeathTest, ANapEndsWhileSignalsKeepComing) {
+  EXPECT_EXIT(nap_among_signals(), ::testing::ExitedWithCode(0), "");
 }
 
 TEST(StopSignal, OtherSignalsDoNotCutTheWaitShort) {

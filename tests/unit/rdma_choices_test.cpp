@@ -1,8 +1,11 @@
 #include <gmock/gmock.h>
 
 #include "base/errors.hpp"
+#include "config/reader.hpp"
 #include "host/link/verbs_plan.hpp"
 #include "link/registration.hpp"
+#include "support/rig.hpp"
+#include "support/simulated_link.hpp"
 
 namespace margay {
 namespace {
@@ -76,11 +79,57 @@ TEST(VerbsPlan, NamesTheDeviceThatCannotCarryALink) {
   EXPECT_THAT([] { nf::plan_verbs({}, {false, 4, 256, 16, 16}); }, ThrowsMessage<Error>(HasSubstr("hold 4")));
 }
 
-TEST(Flush, FollowsTheHostUnlessOverridden) {
-  for (const bool needed : {false, true}) {
-    EXPECT_EQ(nf::should_flush(config::Flush::kAuto, needed), needed);
-    EXPECT_TRUE(nf::should_flush(config::Flush::kAlways, needed));
-    EXPECT_FALSE(nf::should_flush(config::Flush::kNever, needed));
+config::Flush flush_setting(const std::string& rdma_keys) {
+  const std::string text =
+      "{version: 1, network: {address: 198.18.0.2/24},"
+      " services: [{name: s, udp_port: 1, kernel: echo, framing: raw}],"
+      " hosts: [{name: a, link: verbs, backend: cpu, endpoint: '198.19.0.1:7471', key_file: k, rdma: {" +
+      rdma_keys + "}}]}";
+  return config::read_text(text, "margay.yaml").hosts[0].rdma.flush;
+}
+
+/// Whether a request is served intact by a GPU that may see a batch's counter before the batch.
+bool survives_unordered_writes(bool flush, unsigned seed) {
+  testing::Rig rig{{"name: s, kernel: echo"}, {"service: s, host: a"}};
+  std::mt19937 random{seed};
+  auto owned_link = std::make_unique<testing::SimulatedLink>(
+      rig.host().region(), rig.host().layout(), testing::SimulatedLink::Options{.orders_writes = false},
+      random);
+  testing::SimulatedLink& link = *owned_link;
+  rig.connect(0, std::move(owned_link), flush);
+
+  const std::string body(300, 'x');
+  const std::vector<testing::Answer> wanted{{rig.send(body), framing::Status::kOk, body}};
+  for (unsigned step = 0; step < 2000 && !rig.host().mailbox(0).violated(); ++step) {
+    rig.pass();
+    link.step();
+    rig.host().turn(0);
+    if (const auto answers = rig.take_answers(); !answers.empty()) return answers == wanted;
+  }
+  return false;
+}
+
+TEST(Flush, ProtectsTheGpuThatAsksForItUnlessTheConfigOverrides) {
+  struct Row {
+    const char* rdma_keys;
+    bool host_asks;
+    bool protected_from_reordering;
+  };
+  for (const Row& row : std::vector<Row>{
+           {"", true, true},
+           {"", false, false},
+           {"flush: auto", true, true},
+           {"flush: auto", false, false},
+           {"flush: always", true, true},
+           {"flush: always", false, true},
+           {"flush: never", true, false},
+           {"flush: never", false, false},
+       }) {
+    const bool flush = nf::should_flush(flush_setting(row.rdma_keys), row.host_asks);
+    bool always_intact = true;
+    for (unsigned seed = 0; seed < 20; ++seed) always_intact &= survives_unordered_writes(flush, seed);
+    EXPECT_EQ(always_intact, row.protected_from_reordering)
+        << row.rdma_keys << ", host asks: " << row.host_asks;
   }
 }
 
