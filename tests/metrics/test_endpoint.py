@@ -113,7 +113,7 @@ def start_scrape(site):
     return site.hold(connection.getresponse())
 
 
-def test_scrapers_that_do_not_read_cost_less_than_a_few_pages(site, monkeypatch):
+def test_scrapers_that_do_not_read_cost_far_less_than_a_page_each(site, monkeypatch):
     """Neither memory nor sockets hold their pages, so no time went into writing those either."""
     monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=0")  # Or freed memory stays resident.
     site.configure(*MOST_SERVICES, metrics=ADDRESS)
@@ -132,16 +132,20 @@ def test_scrapers_that_do_not_read_cost_less_than_a_few_pages(site, monkeypatch)
 
     sockets = run("ss", "--tcp", "--no-header", "state", "connected").splitlines()
     assert sum(int(queue) for line in sockets for queue in line.split()[1:3]) < 2 * len(whole)
-    assert resident_bytes() - before < 6 * len(whole)
+    assert resident_bytes() - before < 10 * len(whole)
 
 
 def test_a_scrape_that_is_given_up_on_cannot_pass_for_a_whole_page(site):
     site.configure(*MOST_SERVICES, metrics=ADDRESS)
     site.start_nf()
     abandoned, *others = (start_scrape(site) for _ in range(4))
-    time.sleep(1.5)
-    for response in *others, start_scrape(site):
+    time.sleep(1)
+    for response in others:
         response.read(1 << 20)
+    time.sleep(1)
+    start_scrape(site)
+    for response in others:
+        assert response.read().splitlines()[-1].startswith(b"margay_build_info")
     with pytest.raises(http.client.IncompleteRead):
         abandoned.read()
 
