@@ -40,11 +40,12 @@ class Pipe:
         fcntl.fcntl(self.end, fcntl.F_SETPIPE_SZ, 1)
         self._text = b""
 
-    def read_until(self, pattern):
+    def read_until(self, pattern, pause_s=0):
         """Returns all that has been read since the start."""
         while not re.search(pattern.encode(), self._text):
             assert select.select([self.reader], [], [], PATIENCE_S)[0], self._text[-2000:]
             self._text += self.reader.read(1 << 16)
+            time.sleep(pause_s)
         return self._text.decode()
 
 
@@ -144,13 +145,13 @@ def test_a_failing_host_gives_its_error_to_a_reader_that_is_merely_behind(site):
     assert second.wait() == 1
 
 
-def test_a_reader_that_keeps_reading_gets_the_ledger_of_the_most_services(site):
+def test_a_slow_reader_gets_the_ledger_of_the_most_services(site):
     pipe = Pipe(site)
     site.configure(*MOST_SERVICES)
     nf = start_nf(site, pipe.end)
     pipe.read_until("is ready")
     nf.send(signal.SIGTERM)
-    log = pipe.read_until(r"margay_serving_seconds .*\n")
+    log = pipe.read_until(r"margay_serving_seconds .*\n", pause_s=0.01)
     nf.expect_success()
     ledger = Ledger.parse(log)
     for name in "requests_total", "replies_total", "one_way_total", "in_flight":
