@@ -1,37 +1,30 @@
 #include <spdlog/spdlog.h>
 #include <CLI/CLI.hpp>
 
-#include <cstdio>
 #include <cstdlib>
 
 #include "base/program.hpp"
-#include "base/text.hpp"
 #include "base/timeout_extension.hpp"
+#include "check/command.hpp"
+#include "choose_host.hpp"
 #include "config/reader.hpp"
 #include "control/server.hpp"
 #include "probe/command.hpp"
 #include "try/command.hpp"
+#include "watchdog.hpp"
 
 namespace margay::host {
 namespace {
 
-std::size_t choose_host(const config::Config& config, const std::string& name) {
-  if (name.empty() && config.hosts.size() == 1) return 0;
-  std::vector<std::string> names;
-  for (const config::Host& host : config.hosts) {
-    if (host.name == name) return names.size();
-    names.push_back(host.name);
-  }
-  throw UsageError{"{}; give --name with one of {}",
-                   name.empty() ? "the config has several hosts"
-                                : fmt::format("the config has no host {}", in_quotes(name)),
-                   listed(names)};
+Server start(const config::Config& config, std::size_t host_index) {
+  const auto watchdog = Watchdog::for_stop_signals();
+  return {config, host_index};
 }
 
 void serve(const std::string& config_file, const std::string& name) {
   const config::Config config = config::read_file(config_file);
   hold_stop_signals();
-  Server server{config, choose_host(config, name)};
+  Server server = start(config, choose_host(config, name));
   while (!wait_for_stop_signal(Duration::zero())) server.tend();
 
   spdlog::info("draining; a second signal ends the drain");
@@ -51,6 +44,22 @@ int run(int argc, char** argv) {
   std::string name;
   app.add_option("--config", config_file, "The YAML file")->type_name("FILE");
   app.add_option("--name", name, "Which of its hosts this is; optional with one host")->type_name("HOST");
+
+  CheckOptions check;
+  CLI::App& check_command =
+      *app.add_subcommand("check", "Load all that a config gives a host, and serve nothing");
+  check_command.footer("It is safe beside a running host, and exits 0 or 2.");
+  check_command.add_option("file", check.config_file, "The YAML file")->type_name("FILE")->required();
+  check_command.add_flag("--config")->group("");  // The file may follow it, as it does for serving.
+  check_command.add_option("--name", name, "Which of its hosts this is; optional with one host")
+      ->type_name("HOST");
+  CLI::Option* kernels_only = check_command.add_flag("--kernels-only", check.kernels_only,
+                                                     "Leave out the key and the endpoint, and need no GPU");
+  check_command
+      .add_flag("--start-workers", check.start_workers,
+                "Also start and stop the workers, which takes their memory and pauses a host on the same GPU")
+      ->excludes(kernels_only);
+  check_command.add_flag("--json", check.json, "Print JSON");
 
   TryOptions trial;
   CLI::App& try_command =
@@ -81,6 +90,11 @@ int run(int argc, char** argv) {
 
   try {
     app.parse(argc, argv);
+    if (check_command.parsed()) {
+      check.host_name = name;
+      if (!check_host(check)) exit_at_once(2);  // A kernel may have crashed, or may still run.
+      return 0;
+    }
     if (try_command.parsed()) return try_kernel(trial) ? 0 : 1;
     if (probe_command.parsed()) {
       print_probe(probe_as_json);
@@ -99,8 +113,6 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   const int status = margay::run_program("margay-host", [&] { return margay::host::run(argc, argv); });
-  if (status != EXIT_FAILURE) return status;
-  // A kernel may still run. Exit handlers would free what it uses, and CUDA's would wait for it.
-  static_cast<void>(std::fflush(nullptr));
-  std::_Exit(status);
+  if (status == EXIT_FAILURE) margay::host::exit_at_once(status);  // A kernel may still run.
+  return status;
 }

@@ -1,3 +1,12 @@
+device_sources = files(
+  'device/cpu/cpu_device.cpp',
+  'device/cpu/crash_watch.cpp',
+  'device/cpu/thread_plan.cpp',
+  nvcc.found() ? 'device/cuda/cuda_device.cpp' : 'device/cuda/cuda_absent.cpp',
+  'device/cuda/residency.cpp',
+  'device/device.cpp',
+  'watchdog.cpp',
+)
 host_needs = [shared, kernel_header, cuda_runtime, dependency('dl')]
 host_core = declare_dependency(
   include_directories: '.',
@@ -6,12 +15,7 @@ host_core = declare_dependency(
     'control/dpu_connection.cpp',
     'control/drain_limit.cpp',
     'control/server.cpp',
-    'device/cpu/cpu_device.cpp',
-    'device/cpu/crash_watch.cpp',
-    'device/cpu/thread_plan.cpp',
-    nvcc.found() ? 'device/cuda/cuda_device.cpp' : 'device/cuda/cuda_absent.cpp',
-    'device/cuda/residency.cpp',
-    'device/device.cpp',
+    device_sources,
     'link/registration.cpp',
     'link/verbs_export.cpp',
     'plugin/arguments.cpp',
@@ -32,6 +36,8 @@ host_core = declare_dependency(
 )
 
 margay_host = executable('margay-host',
+  'check/command.cpp',
+  'choose_host.cpp',
   'main.cpp',
   'probe/command.cpp',
   nvcc.found() ? 'probe/survey_cuda.cpp' : 'probe/survey_absent.cpp',

@@ -5,20 +5,31 @@
 #include "base/errors.hpp"
 
 namespace margay::host {
+namespace {
 
-std::unique_ptr<Device> open_device(const config::Host& host, Idle idle) {
+bool takes_gpu(const config::Host& host) {
   if (host.backend == config::Backend::kCpu) {
     spdlog::info("using the cpu backend");
-    return open_cpu_device(host, idle);
+    return false;
   }
   const std::optional<std::string> obstacle = why_no_gpu();
-  if (!obstacle) return open_cuda_device(host);
+  if (!obstacle) return true;
   if (host.backend == config::Backend::kCuda) {
     throw Error{"`backend: cuda`, but there is no usable GPU: {}. Mend that, or use `backend: cpu`",
                 *obstacle};
   }
   spdlog::info("using the cpu backend, since there is no usable GPU: {}", *obstacle);
-  return open_cpu_device(host, idle);
+  return false;
+}
+
+}  // namespace
+
+std::unique_ptr<Device> open_device(const config::Host& host, Idle idle) {
+  return takes_gpu(host) ? open_cuda_device(host) : open_cpu_device(host, idle);
+}
+
+std::unique_ptr<Device> open_device_for_set_up(const config::Host& host, Idle idle) {
+  return takes_gpu(host) ? open_cpu_device(host, idle, gpu_on_chip_limit(host)) : open_cpu_device(host, idle);
 }
 
 Region map_host_region(std::size_t bytes, std::vector<Mapping>& mappings) {

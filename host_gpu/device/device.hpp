@@ -77,9 +77,16 @@ class Device {
 
 /// The device that the host's `backend` names. Logs which it is.
 std::unique_ptr<Device> open_device(const config::Host& host, Idle idle);
+/// A device on which kernels are set up just as on that one, but must not be launched. For a GPU it is host
+/// memory with that GPU's limits, so a host that serves there is not disturbed.
+std::unique_ptr<Device> open_device_for_set_up(const config::Host& host, Idle idle);
 
-std::unique_ptr<Device> open_cpu_device(const config::Host& host, Idle idle);
+/// Given a `gpu_on_chip_limit`, it tells kernels that they are on a GPU with that limit.
+std::unique_ptr<Device> open_cpu_device(const config::Host& host, Idle idle,
+                                        std::optional<std::uint64_t> gpu_on_chip_limit = std::nullopt);
 std::unique_ptr<Device> open_cuda_device(const config::Host& host);
+/// The `on_chip_limit` of the host's GPU, found without opening it.
+std::uint64_t gpu_on_chip_limit(const config::Host& host);
 /// Why the cuda backend cannot run on this machine, if it cannot.
 std::optional<std::string> why_no_gpu();
 

@@ -25,6 +25,8 @@ struct WorkerLayout {
   Shape shape;
   Ring requests{};
   Ring replies{};
+
+  [[nodiscard]] std::uint64_t bytes() const { return std::uint64_t{requests.bytes} + replies.bytes; }
 };
 
 /// The workers of one group. Their counters form two arrays that no other link touches.

@@ -8,13 +8,15 @@ test('faults_unit',
   suite: 'unit',
 )
 
-foreach name : ['cycles', 'drains', 'failover', 'several_dpus', 'slow_grant', 'strangers']
+bad_start = shared_module('bad_start', 'bad_start.cpp', kwargs: plug_in_options)
+
+foreach name : ['cycles', 'drains', 'failover', 'several_dpus', 'slow_grant', 'start', 'strangers']
   test(
     'faults_' + name,
     python,
     args: [pytest, '--junit-xml', test_results / f'faults_@name@.xml', files(f'test_@name@.py')],
     env: test_env,
-    depends: [programs, gpu_needs],
+    depends: [programs, gpu_needs, bad_start],
     # A sanitizer keeps freed memory, which the cycles would take for a leak. A slow grant keeps a CPU busy.
     suite: name in ['cycles', 'slow_grant'] ? ['system', 'scripts'] : 'system',
     is_parallel: name != 'failover',

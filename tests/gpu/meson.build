@@ -41,6 +41,17 @@ if nvcc.found()
     is_parallel: false,
     timeout: 120,
   )
+  # It defines the CUDA runtime's functions itself, so it takes only the headers.
+  test('cuda_launch',
+    executable('cuda-launch-test', 'cuda_launch_test.cpp', device_sources,
+      include_directories: '../../host_gpu',
+      dependencies: [gtest, shared, kernel_header, cuda_runtime.partial_dependency(compile_args: true)],
+      override_options: together + ['optimization=0'],
+    ),
+    args: '--gtest_output=xml:' + test_results / 'cuda_launch.xml',
+    suite: 'unit',
+    timeout: 120,
+  )
 endif
 
 # Sanitizer runs leave out `scripts`, and ThreadSanitizer's takes only `threads`.

@@ -40,7 +40,7 @@ def test_every_installed_file_is_in_one_package(prefix):
     [
         ("margay", ["", "check", "doctor", "call", "load", "top"]),
         ("margay-nf", [""]),
-        ("margay-host", ["", "try", "probe"]),
+        ("margay-host", ["", "check", "try", "probe"]),
     ],
 )
 def test_a_man_page_has_every_option(prefix, program, commands):

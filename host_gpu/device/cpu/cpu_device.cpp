@@ -28,10 +28,13 @@ unsigned usable_cpus() {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(std::optional<unsigned> most_threads, Idle idle) : most_threads_{most_threads}, idle_{idle} {}
+  CpuDevice(std::optional<unsigned> most_threads, Idle idle, std::optional<std::uint64_t> gpu_on_chip_limit)
+      : most_threads_{most_threads}, idle_{idle}, gpu_on_chip_limit_{gpu_on_chip_limit} {}
 
-  [[nodiscard]] bool on_gpu() const override { return false; }
-  [[nodiscard]] std::uint64_t on_chip_limit() const override { return kOnChipBytes; }
+  [[nodiscard]] bool on_gpu() const override { return gpu_on_chip_limit_.has_value(); }
+  [[nodiscard]] std::uint64_t on_chip_limit() const override {
+    return gpu_on_chip_limit_.value_or(kOnChipBytes);
+  }
 
   std::byte* allocate(const void* initial, std::size_t bytes) override {
     if (bytes == 0) return nullptr;
@@ -130,6 +133,7 @@ class CpuDevice final : public Device {
 
   std::optional<unsigned> most_threads_;
   Idle idle_;
+  std::optional<std::uint64_t> gpu_on_chip_limit_;
   std::vector<Mapping> mappings_;
   std::deque<Kernel> kernels_;
   std::deque<Worker> workers_;
@@ -141,8 +145,9 @@ class CpuDevice final : public Device {
 
 }  // namespace
 
-std::unique_ptr<Device> open_cpu_device(const config::Host& host, Idle idle) {
-  return std::make_unique<CpuDevice>(host.threads, idle);
+std::unique_ptr<Device> open_cpu_device(const config::Host& host, Idle idle,
+                                        std::optional<std::uint64_t> gpu_on_chip_limit) {
+  return std::make_unique<CpuDevice>(host.threads, idle, gpu_on_chip_limit);
 }
 
 }  // namespace margay::host

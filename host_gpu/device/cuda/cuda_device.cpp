@@ -5,17 +5,22 @@
 #include <algorithm>
 #include <cstdlib>
 #include <deque>
+#include <span>
 #include <thread>
 
 #include "base/errors.hpp"
 #include "device/cuda/residency.hpp"
 #include "device/device.hpp"
+#include "watchdog.hpp"
 
 namespace margay::host {
 namespace {
 
 /// GPUDirect maps whole GPU pages.
 constexpr std::size_t kGpuPage = std::size_t{64} << 10U;
+
+/// Launches take milliseconds, but `stuck_after` may be as short as that.
+constexpr Duration kLeastLaunchLimit = std::chrono::seconds{5};
 
 void check(cudaError_t status, std::string_view action) {
   if (status != cudaSuccess) throw Error{"cannot {}: {}", action, cudaGetErrorString(status)};
@@ -28,6 +33,23 @@ Function* driver_function(const char* name) {
   check(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault, nullptr), name);
   if (function == nullptr) throw Error{"the NVIDIA driver has no {}; upgrade it", name};
   return reinterpret_cast<Function*>(function);
+}
+
+/// Creates no context on the GPU.
+cudaDeviceProp properties_of(const config::Host& host) {
+  int devices = 0;
+  check(cudaGetDeviceCount(&devices), "count the GPUs");
+  if (static_cast<int>(host.device) >= devices) {
+    throw UsageError{"{}: `device: {}`, but this machine's GPUs are 0 to {}", host.where, host.device,
+                     devices - 1};
+  }
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, static_cast<int>(host.device)), "query the GPU");
+  return properties;
+}
+
+std::uint64_t on_chip_limit_of(const cudaDeviceProp& properties) {
+  return properties.sharedMemPerBlockOptin - sizeof(detail::WorkerState);
 }
 
 /// One grid on a stream of its own.
@@ -52,6 +74,12 @@ struct CudaKernel final : LoadedKernel {
     return true;
   }
 
+  void launch(const detail::Grid& which) const {
+    if (const char* error = resident.table->gpu_launch(resident.instance, &which)) {
+      throw Error{"cannot start the workers of service {}: {}", resident.service, error};
+    }
+  }
+
   ResidentKernel resident;
   Owned<CUstream_st, cudaStreamDestroy> stream;
   detail::Grid grid{};
@@ -60,15 +88,11 @@ struct CudaKernel final : LoadedKernel {
 
 class CudaDevice final : public Device {
  public:
-  explicit CudaDevice(const config::Host& host) : number_{static_cast<int>(host.device)} {
-    int devices = 0;
-    check(cudaGetDeviceCount(&devices), "count the GPUs");
-    if (number_ >= devices) {
-      throw UsageError{"{}: `device: {}`, but this machine's GPUs are 0 to {}", host.where, number_,
-                       devices - 1};
-    }
+  explicit CudaDevice(const config::Host& host)
+      : number_{static_cast<int>(host.device)},
+        properties_{properties_of(host)},
+        launch_limit_{std::max(host.stuck_after, kLeastLaunchLimit)} {
     check(cudaSetDevice(number_), "open the GPU");
-    check(cudaGetDeviceProperties(&properties_, number_), "query the GPU");
     spdlog::info("using the cuda backend on GPU {}: {}", number_, properties_.name);
     if (attribute(cudaDevAttrKernelExecTimeout) != 0) {
       spdlog::warn("this GPU drives a display, whose watchdog may end the workers; prefer one that does not");
@@ -76,9 +100,7 @@ class CudaDevice final : public Device {
   }
 
   [[nodiscard]] bool on_gpu() const override { return true; }
-  [[nodiscard]] std::uint64_t on_chip_limit() const override {
-    return properties_.sharedMemPerBlockOptin - sizeof(detail::WorkerState);
-  }
+  [[nodiscard]] std::uint64_t on_chip_limit() const override { return on_chip_limit_of(properties_); }
 
   std::byte* allocate(const void* initial, std::size_t bytes) override {
     if (bytes == 0) return nullptr;
@@ -133,16 +155,17 @@ class CudaDevice final : public Device {
                          static_cast<unsigned>(kernel.per_multiprocessor * properties_.multiProcessorCount)});
     }
     require_resident(demands);
-    // The workers' streams do not wait for the copies and memsets above.
-    check(cudaDeviceSynchronize(), "prepare the GPU");
+
+    const auto watchdog = Watchdog::with_limit(
+        launch_limit_,
+        fmt::format("CUDA has not launched the workers in {:g} s; run margay-host under no tool that "
+                    "makes a launch wait for its kernel, or raise `stuck_after`",
+                    seconds(launch_limit_)));
+    for (const CudaKernel& kernel : kernels_) run_trial(kernel);
 
     // Large blocks first: small ones spread over every multiprocessor, and would leave none of them room.
     std::ranges::stable_sort(in_order, {}, &CudaKernel::per_multiprocessor);
-    for (const CudaKernel* kernel : in_order) {
-      if (const char* error = kernel->resident.table->gpu_launch(kernel->resident.instance, &kernel->grid)) {
-        throw Error{"cannot start the workers of service {}: {}", kernel->resident.service, error};
-      }
-    }
+    for (const CudaKernel* kernel : in_order) kernel->launch(kernel->grid);
   }
 
  private:
@@ -168,8 +191,26 @@ class CudaDevice final : public Device {
     }
   }
 
+  /// A launch that needs a larger stack than any before it waits for all running kernels, and workers never
+  /// end. The stack then stays that large (cuda.h, on CU_LIMIT_STACK_SIZE). So each kernel first runs alone,
+  /// as one worker that finds an order to exit. That needs nothing new of a plug-in's table.
+  void run_trial(const CudaKernel& kernel) {
+    detail::Mailbox mailbox{};
+    mailbox.order = detail::order_word(1, detail::Order::kExit);
+    detail::WorkerSpec spec = kernel.resident.specs.front();
+    spec.mailbox = reinterpret_cast<detail::Mailbox*>(allocate(&mailbox, sizeof mailbox));
+    detail::Grid grid = kernel.grid;
+    grid.specs = reinterpret_cast<const detail::WorkerSpec*>(allocate(&spec, sizeof spec));
+    grid.workers = 1;
+    // The kernels' streams do not wait for the copies and memsets so far.
+    check(cudaDeviceSynchronize(), "prepare the GPU");
+    kernel.launch(grid);
+    check(cudaDeviceSynchronize(), fmt::format("run a trial worker of service {}", kernel.resident.service));
+  }
+
   int number_;
-  cudaDeviceProp properties_{};
+  cudaDeviceProp properties_;
+  Duration launch_limit_;
   std::vector<Mapping> mappings_;
   std::vector<Owned<void, cudaHostUnregister>> pinned_;
   std::vector<Owned<void, cudaFree>> allocations_;
@@ -182,6 +223,11 @@ std::optional<std::string> why_no_gpu() {
   // CUDA reads these at its first call, which is the one below.
   setenv("CUDA_MODULE_LOADING", "EAGER", 1);
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", std::to_string(kMaxGpuServices).c_str(), 1);
+  if (const char* blocking = std::getenv("CUDA_LAUNCH_BLOCKING");
+      blocking != nullptr && blocking != std::string_view{"0"}) {
+    spdlog::warn("ignoring CUDA_LAUNCH_BLOCKING: a launch would wait for its workers, which never end");
+    unsetenv("CUDA_LAUNCH_BLOCKING");
+  }
   int devices = 0;
   const cudaError_t status = cudaGetDeviceCount(&devices);
   if (status == cudaSuccess) return std::nullopt;
@@ -189,6 +235,8 @@ std::optional<std::string> why_no_gpu() {
     return "the NVIDIA driver is missing, or older than this build's CUDA";
   return cudaGetErrorString(status);
 }
+
+std::uint64_t gpu_on_chip_limit(const config::Host& host) { return on_chip_limit_of(properties_of(host)); }
 
 std::unique_ptr<Device> open_cuda_device(const config::Host& host) {
   return std::make_unique<CudaDevice>(host);
