@@ -1,7 +1,9 @@
 cli_libraries = []
 cli_sources = files(
+  'doctor/checks/built_ins.cpp',
   'doctor/checks/cpus.cpp',
   'doctor/checks/gpu.cpp',
+  'doctor/checks/kernels.cpp',
   'doctor/checks/key.cpp',
   'doctor/checks/memory.cpp',
   'doctor/checks/needs.cpp',
@@ -10,6 +12,7 @@ cli_sources = files(
   'doctor/checks/roles.cpp',
   'doctor/child.cpp',
   'doctor/command.cpp',
+  'doctor/facts/kernels.cpp',
   'doctor/facts/key.cpp',
   'doctor/facts/pci.cpp',
   'doctor/facts/probe.cpp',

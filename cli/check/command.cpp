@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/text.hpp"
 #include "check/eal_line.hpp"
+#include "check/kernels.hpp"
 #include "config/reader.hpp"
 #include "config/scalars.hpp"
 #include "doctor/checks/needs.hpp"
@@ -21,14 +23,6 @@ constexpr std::array kBackends{"auto", "cuda", "cpu"};
 
 std::string counted(unsigned count, const char* noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-unsigned workers_on(const Config& config, std::size_t host) {
-  unsigned workers = 0;
-  for (const config::Group& group : config.groups) {
-    for (const config::Rings& rings : group.rings) workers += rings.host == host ? rings.count : 0;
-  }
-  return workers;
 }
 
 void print_services(const Config& config) {
@@ -63,17 +57,31 @@ void print_hosts(const Config& config) {
                                  ? "shm at " + in_quotes(host.socket_path.native())
                                  : "verbs at " + config::to_string(host.address);
     fmt::print("  {}: {} for {}, backend {}, {}\n", host.name,
-               counted(host.max_dpus * workers_on(config, index), "worker"), counted(host.max_dpus, "DPU"),
-               kBackends.at(static_cast<std::size_t>(host.backend)), link);
+               counted(host.max_dpus * doctor::workers_on(config, index), "worker"),
+               counted(host.max_dpus, "DPU"), kBackends.at(static_cast<std::size_t>(host.backend)), link);
   }
 }
 
-void print_memory(const Config& config) {
-  fmt::print("\nMemory, without the kernels' own; a ring with no `bytes` is sized as for echo\n");
+void print_kernels(const Config& config, const std::vector<doctor::LoadedKernels>& kernels) {
+  fmt::print("\nKernels\n");
+  for (std::size_t index = 0; index < config.hosts.size(); ++index) {
+    const std::string& host = config.hosts[index].name;
+    if (kernels[index].ring_bytes)
+      fmt::print("  {}: loaded, and set up for the {} backend\n", host, kernels[index].backend);
+    if (const auto& obstacle = kernels[index].obstacle)
+      fmt::print("  {}: not loaded, since {}\n", host, *obstacle);
+  }
+}
+
+void print_memory(const Config& config, const std::vector<doctor::LoadedKernels>& kernels) {
+  const bool estimated =
+      std::ranges::any_of(kernels, [](const auto& host) { return host.obstacle.has_value(); });
+  fmt::print("\nMemory, without the kernels' own{}\n",
+             estimated ? "; a plug-in that was not loaded is taken to need the rings that echo does" : "");
   fmt::print("  DPU: {} for DPDK\n", size_text(doctor::packet_bytes(config)));
   for (std::size_t index = 0; index < config.hosts.size(); ++index) {
     const config::Host& host = config.hosts[index];
-    const std::uint64_t rings = doctor::ring_bytes(config, index);
+    const std::uint64_t rings = kernels[index].ring_bytes.value_or(doctor::ring_bytes(config, index));
     if (host.link == config::LinkKind::kVerbs) {
       fmt::print("  DPU: {} to mirror the rings of {}\n", size_text(rings), host.name);
     }
@@ -83,12 +91,15 @@ void print_memory(const Config& config) {
 
 }  // namespace
 
-void run(const std::string& config_file) {
+void run(const Options& options) {
+  const std::string& config_file = options.config_file;
   const Config config = config::read_file(config_file);
+  const std::vector<doctor::LoadedKernels> kernels = check_kernels(config, options);
   print_services(config);
   print_groups(config);
   print_hosts(config);
-  print_memory(config);
+  print_kernels(config, kernels);
+  print_memory(config, kernels);
 
   fmt::print("\nTo serve, with hugepages (-a PCI-ADDRESS keeps EAL to the devices that it names)\n  {}\n",
              serving_line(config, config_file));

@@ -10,13 +10,21 @@ class CommandLine {
  public:
   CommandLine(CLI::App& app, int& /*status*/) {
     CLI::App& command = *app.add_subcommand("check", "Validate a config, and print what it amounts to");
-    command.footer("It needs no device or privilege, and loads no kernel and no key.");
-    command.add_option("file", config_file_, "The YAML file")->type_name("FILE")->required();
-    command.callback([this] { run(config_file_); });
+    command.footer(
+        "It needs no device, privilege or key. margay-host loads the kernels of this machine's hosts.");
+    command.add_option("file", options_.config_file, "The YAML file")->type_name("FILE")->required();
+    CLI::Option* file_only = command.add_flag("--file-only", options_.file_only,
+                                              "Load no kernel, as for a config that is for another machine");
+    command
+        .add_option("--margay-host", options_.margay_host,
+                    "The program that loads kernels; by default the one beside this one, or on PATH")
+        ->type_name("PATH")
+        ->excludes(file_only);
+    command.callback([this] { run(options_); });
   }
 
  private:
-  std::string config_file_;
+  Options options_;
 };
 
 }  // namespace margay::check

@@ -1,1 +1,1 @@
-cli_sources += files('command.cpp', 'eal_line.cpp')
+cli_sources += files('command.cpp', 'eal_line.cpp', 'kernels.cpp')

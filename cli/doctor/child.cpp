@@ -4,9 +4,11 @@
 #include <poll.h>
 #include <spawn.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <array>
 #include <csignal>
+#include <filesystem>
 #include <optional>
 #include <thread>
 
@@ -76,7 +78,7 @@ std::optional<std::string> read_until(const FileDescriptor& pipe, Time deadline)
 
 }  // namespace
 
-std::string output_of(std::vector<std::string> command, Duration limit) {
+Exited run_child(std::vector<std::string> command, Duration limit) {
   const Time deadline = Clock::now() + limit;
   std::array<int, 2> ends{};
   checked(pipe2(ends.data(), O_CLOEXEC), "make a pipe");
@@ -88,8 +90,18 @@ std::string output_of(std::vector<std::string> command, Duration limit) {
   const std::optional<int> status = output ? child.wait_until(deadline) : std::nullopt;
   if (!status) throw Error{"it did not finish within {:g} s", seconds(limit)};
   if (WIFSIGNALED(*status)) throw Error{"it was ended by signal {}", WTERMSIG(*status)};
-  if (WEXITSTATUS(*status) != 0) throw Error{"it exited with status {}", WEXITSTATUS(*status)};
-  return *output;
+  return {*output, WEXITSTATUS(*status)};
+}
+
+std::string find_margay_host(const std::string& given) {
+  if (!given.empty()) return given;
+  std::error_code failure;
+  const std::filesystem::path here = std::filesystem::read_symlink("/proc/self/exe", failure).parent_path();
+  // Installed, and in the build tree.
+  for (const auto& program : {here / "margay-host", here.parent_path() / "host_gpu/margay-host"}) {
+    if (!failure && access(program.c_str(), X_OK) == 0) return program;
+  }
+  return "margay-host";
 }
 
 }  // namespace margay::doctor

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "config/reader.hpp"
 #include "config/scalars.hpp"
+#include "doctor/checks/needs.hpp"
 #include "doctor/checks/roles.hpp"
 #include "doctor/facts/read.hpp"
 #include "doctor/print.hpp"
@@ -28,7 +29,13 @@ std::vector<std::size_t> choose_hosts(const config::Config& config, const Option
   return chosen;
 }
 
-Facts gather(const config::Config& config, const Options& options, bool with_gpus) {
+/// False where a finding about the GPU already tells why the kernels cannot be loaded.
+bool can_load_kernels(const config::Host& host, const Probe& probe) {
+  if (host.backend == config::Backend::kCpu) return true;
+  return !probe.failure && (probe.report.gpus.empty() || host.device < probe.report.gpus.size());
+}
+
+Facts gather(const config::Config& config, const Options& options, const std::vector<std::size_t>& hosts) {
   const Duration probe_timeout = config::time_option("--probe-timeout", options.probe_timeout);
   const Tree tree{options.root};
   Facts facts;
@@ -38,11 +45,19 @@ Facts gather(const config::Config& config, const Options& options, bool with_gpu
   facts.cpus = read_cpus(tree);
   facts.kernel = read_kernel(tree);
   facts.rdma = read_rdma(tree);
-  if (with_gpus) {
+  if (std::ranges::any_of(
+          hosts, [&](std::size_t host) { return config.hosts[host].backend != config::Backend::kCpu; })) {
     facts.probe = run_probe(options.margay_host, probe_timeout);
     for (const probe::Gpu& gpu : facts.probe.report.gpus) {
       facts.gpu_slots.push_back(read_pci_device(tree, Path{"sys/bus/pci/devices"} / gpu.pci_address));
     }
+  }
+  facts.service_kernels.resize(config.hosts.size());
+  for (const std::size_t index : hosts) {
+    const config::Host& host = config.hosts[index];
+    if (workers_on(config, index) == 0 || !can_load_kernels(host, facts.probe)) continue;
+    facts.service_kernels[index] =
+        load_kernels(options.margay_host, options.config_file, host, probe_timeout);
   }
   return facts;
 }
@@ -52,9 +67,7 @@ Facts gather(const config::Config& config, const Options& options, bool with_gpu
 bool run(const Options& options) {
   const config::Config config = config::read_file(options.config_file);
   const std::vector<std::size_t> hosts = choose_hosts(config, options);
-  const bool with_gpus = std::ranges::any_of(
-      hosts, [&](std::size_t host) { return config.hosts[host].backend != config::Backend::kCpu; });
-  const Facts facts = gather(config, options, with_gpus);
+  const Facts facts = gather(config, options, hosts);
 
   std::vector<Role> roles;
   if (options.dpu || !options.host) roles.push_back(examine_dpu(config, facts));

@@ -21,10 +21,11 @@ class CommandLine {
         ->expected(0, 1);
     command.add_flag("--json", options_.json, "Print JSON");
     command
-        .add_option("--margay-host", options_.margay_host,
-                    "The program to ask about GPUs; by default the one beside this one, or on PATH")
+        .add_option(
+            "--margay-host", options_.margay_host,
+            "The program to ask about GPUs and kernels; by default the one beside this one, or on PATH")
         ->type_name("PATH");
-    command.add_option("--probe-timeout", options_.probe_timeout, "How long to wait for its answer")
+    command.add_option("--probe-timeout", options_.probe_timeout, "How long to wait for each of its answers")
         ->type_name("TIME")
         ->capture_default_str();
     command.add_option("--root", options_.root, "Where to find sys, proc and dev")

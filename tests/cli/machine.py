@@ -7,7 +7,7 @@ import shlex
 import shutil
 import sys
 
-from rig import config, doctor
+from rig import config, doctor, programs
 
 MIB = 2**20
 ECHO = config.service("echo", 7000, "margay")
@@ -57,6 +57,7 @@ class Machine:
         self.probe = {"runtime_version": "13.0", "driver_version": "13.0", "why_no_gpu": None}
         self.probe["gpus"] = [self.gpu]
         self.probe_script = None
+        self.check_script = f'exec {shlex.quote(str(programs.built(programs.HOST)))} "$@"'
         self.key = folder / config.write_key(folder)
         self.configure()
 
@@ -154,7 +155,8 @@ class Machine:
     def write_probe(self, path):
         script = self.probe_script or f"printf %s {shlex.quote(json.dumps(self.probe))}"
         path.parent.mkdir(exist_ok=True)
-        path.write_text(f'#!/bin/sh\n[ "$*" = "probe --json" ] || exit 2\n{script}\n')
+        check = f'if [ "$1" = check ]; then {self.check_script}; exit; fi'
+        path.write_text(f'#!/bin/sh\n{check}\n[ "$*" = "probe --json" ] || exit 2\n{script}\n')
         path.chmod(0o755)
 
     def arguments(self):

@@ -7,7 +7,8 @@ from machine import MIB, POOL, SHM
 
 def test_a_fit_dpu_passes_every_check(machine):
     report = machine.examine("--dpu")
-    assert report.checks == ["hugepages", "lcores", "key_file", "memlock", "rdma_devices", "gid", "rdma_port"]
+    rdma_checks = ["memlock", "rdma_devices", "gid", "rdma_port"]
+    assert report.checks == ["hugepages", "lcores", "key_file", "kernel_names", *rdma_checks]
     assert report.troubles == {}
 
 
@@ -113,7 +114,7 @@ def test_a_host_locks_rings_for_each_dpu_unless_they_are_in_the_gpu(machine, key
 def test_rings_of_no_given_size_hold_four_batches(machine):
     machine.set_memlock(65536)
     machine.configure(lcores=[2], rings={"count": 1})
-    assert "about 366.6 KiB" in machine.examine("--dpu")["memlock"].found
+    assert "about 733.1 KiB" in machine.examine("--dpu")["memlock"].found
 
 
 def test_cap_ipc_lock_lifts_the_limit_but_not_in_a_user_namespace(machine):

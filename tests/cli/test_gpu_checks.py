@@ -11,11 +11,11 @@ GPUDIRECT_CHECKS = ["gpudirect", "write_ordering", "bar1", "pcie", "iommu"]
 @pytest.mark.parametrize(
     ("keys", "checks"),
     [
-        ({}, ["key_file", "driver", "gpu", *RDMA_CHECKS, *GPUDIRECT_CHECKS]),
-        ({"rdma": {"rings_in": "pinned"}}, ["key_file", "driver", "gpu", *RDMA_CHECKS]),
-        ({"backend": "cpu"}, ["key_file", *RDMA_CHECKS]),
-        ({"link": SHM, "backend": "cuda"}, ["driver", "gpu"]),
-        ({"link": SHM, "backend": "cpu"}, []),
+        ({}, ["key_file", "driver", "gpu", "kernels", *RDMA_CHECKS, *GPUDIRECT_CHECKS]),
+        ({"rdma": {"rings_in": "pinned"}}, ["key_file", "driver", "gpu", "kernels", *RDMA_CHECKS]),
+        ({"backend": "cpu"}, ["key_file", "kernels", *RDMA_CHECKS]),
+        ({"link": SHM, "backend": "cuda"}, ["driver", "gpu", "kernels"]),
+        ({"link": SHM, "backend": "cpu"}, ["kernels"]),
     ],
 )
 def test_a_fit_host_passes_the_checks_that_its_config_calls_for(machine, keys, checks):

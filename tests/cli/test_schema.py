@@ -83,7 +83,7 @@ def refusal(tmp_path):
     def read(document):
         file = tmp_path / "a.yaml"
         file.write_text(json.dumps(document, ensure_ascii=False))
-        result = run_cli("check", file)
+        result = run_cli("check", "--file-only", file)
         assert result.returncode == (2 if result.stderr else 0), result.stderr
         return result.stderr
 

@@ -8,6 +8,8 @@
 namespace margay::doctor {
 
 Verdict check_key(const Key& key);
+Verdict check_kernel_names(const config::Config& config);
+Verdict check_kernels(const LoadedKernels& kernels);
 Verdict check_hugepages(const Hugepages& hugepages, std::uint64_t needed_bytes, Status lack);
 /// `ring_bytes` must be pinned; `other_bytes` may have to be, depending on the port's driver.
 Verdict check_memlock(std::optional<std::uint64_t> lockable_bytes, std::uint64_t ring_bytes,

@@ -2,31 +2,37 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "config/packet_memory.hpp"
-#include "ring/layout.hpp"
+#include "doctor/checks/built_ins.hpp"
 
 namespace margay::doctor {
 namespace {
 
-/// What a kernel has unless it says otherwise.
-constexpr unsigned kUsualBatch = 32;
 constexpr std::uint64_t kEalBytes = 64 * kMebibyte;
 
 }  // namespace
+
+unsigned workers_on(const config::Config& config, std::size_t host) {
+  unsigned workers = 0;
+  for (const config::Group& group : config.groups) {
+    for (const config::Rings& rings : group.rings) workers += rings.host == host ? rings.count : 0;
+  }
+  return workers;
+}
 
 std::uint64_t ring_bytes(const config::Config& config, std::size_t host) {
   std::uint64_t total = 0;
   for (const config::Group& group : config.groups) {
     for (const config::Rings& rings : group.rings) {
       if (rings.host != host) continue;
-      const config::Service& service = config.services[rings.service];
-      const ring::Shape like_echo{.max_batch = service.batch.value_or(kUsualBatch),
-                                  .max_body = service.max_body(),
-                                  .room_bytes = 0,
-                                  .room_like_request = service.reply};
-      std::uint64_t one_worker = 0;
-      ring::place_rings(like_echo, rings.bytes, one_worker);
-      total += rings.count * one_worker;
+      const ring::Shape shape = likely_shape(config.services[rings.service]);
+      std::uint64_t end = 0;
+      // The host would refuse a ring that is too small, and to lay one out is not defined.
+      const auto bytes =
+          rings.bytes ? std::optional{std::max(*rings.bytes, ring::smallest_ring(shape))} : std::nullopt;
+      total += rings.count * ring::place_rings(shape, bytes, end).bytes();
     }
   }
   return total;

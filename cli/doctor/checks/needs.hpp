@@ -5,11 +5,13 @@
 
 #include "config/config.hpp"
 
-/// The memory that a config takes. These are estimates, since doctor loads no kernel and opens no port.
+/// What a config takes, estimated from the file alone.
 namespace margay::doctor {
 
 inline constexpr std::uint64_t kMebibyte = std::uint64_t{1} << 20U;
 
+/// The workers that a host lends to one DPU.
+unsigned workers_on(const config::Config& config, std::size_t host);
 /// The rings that a host lends to one DPU, which that DPU mirrors.
 std::uint64_t ring_bytes(const config::Config& config, std::size_t host);
 /// margay-nf's mbufs, and EAL's own memory.

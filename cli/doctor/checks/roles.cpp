@@ -35,6 +35,15 @@ bool examine_gpu(Role& role, const config::Host& host, const Facts& facts) {
   return host.device < facts.probe.report.gpus.size();
 }
 
+/// What the host's kernels asked for where they were loaded, and otherwise an estimate.
+std::uint64_t rings_for_a_dpu(const config::Config& config, std::size_t host_index, const Facts& facts) {
+  return facts.service_kernels[host_index].ring_bytes.value_or(ring_bytes(config, host_index));
+}
+
+void examine_kernels(Role& role, const LoadedKernels& kernels) {
+  if (kernels.obstacle || kernels.mistake || kernels.ring_bytes) add(role, "kernels", check_kernels(kernels));
+}
+
 void examine_gpudirect(Role& role, const config::Host& host, const Facts& facts, const RdmaPort* port,
                        std::uint64_t rings) {
   const probe::Gpu& gpu = facts.probe.report.gpus[host.device];
@@ -55,7 +64,7 @@ Role examine_dpu(const config::Config& config, const Facts& facts) {
   for (std::size_t index = 0; index < config.hosts.size(); ++index) {
     if (config.hosts[index].link != config::LinkKind::kVerbs) continue;
     verbs_hosts.push_back(&config.hosts[index]);
-    mirrors += ring_bytes(config, index);
+    mirrors += rings_for_a_dpu(config, index, facts);
   }
   // EAL's arguments are not in the config. With no RDMA NIC in use this is a trial, which can do with
   // --no-huge and lcores that share CPUs.
@@ -69,6 +78,7 @@ Role examine_dpu(const config::Config& config, const Facts& facts) {
   for (std::size_t index = 0; index < config.hosts.size(); ++index) {
     if (const auto& key = facts.keys[index]) add(role, "key_file", check_key(*key), &config.hosts[index]);
   }
+  add(role, "kernel_names", check_kernel_names(config));
   if (verbs_hosts.empty()) return role;
 
   add(role, "memlock", check_memlock(facts.lockable_bytes, mirrors, has_nic ? packet_bytes(config) : 0));
@@ -85,10 +95,11 @@ Role examine_host(const config::Config& config, std::size_t host_index, const Fa
   if (const auto& key = facts.keys[host_index]) add(role, "key_file", check_key(*key));
   const bool wants_gpu = host.backend != config::Backend::kCpu;
   const bool has_gpu = wants_gpu && examine_gpu(role, host, facts);
+  examine_kernels(role, facts.service_kernels[host_index]);
   if (host.link != config::LinkKind::kVerbs) return role;
 
   const bool rings_in_gpu = wants_gpu && host.rdma.rings_in == config::RingsIn::kGpu;
-  const std::uint64_t rings = host.max_dpus * ring_bytes(config, host_index);
+  const std::uint64_t rings = host.max_dpus * rings_for_a_dpu(config, host_index, facts);
   add(role, "memlock", check_memlock(facts.lockable_bytes, rings_in_gpu ? 0 : rings, 0));
   const RdmaPort* port = nullptr;
   if (examine_rdma_devices(role, facts.rdma)) {

@@ -82,6 +82,14 @@ struct Probe {
   probe::Report report;
 };
 
+/// What `margay-host check` made of one host's kernels. At most one of the three optionals has a value.
+struct LoadedKernels {
+  std::optional<std::string> obstacle;      ///< Why it gave no verdict.
+  std::optional<std::string> mistake;       ///< Why the host would not start.
+  std::optional<std::uint64_t> ring_bytes;  ///< For each DPU, if they loaded.
+  std::string backend;                      ///< Where they loaded.
+};
+
 struct Key {
   std::filesystem::path file;
   std::optional<std::string> failure;  ///< Why the programs would refuse it.
@@ -96,6 +104,7 @@ struct Facts {
   Kernel kernel;
   Rdma rdma;
   Probe probe;
+  std::vector<LoadedKernels> service_kernels;       ///< One for each host; empty where it was not tried.
   std::vector<std::optional<PciDevice>> gpu_slots;  ///< One for each of the probe's GPUs.
 };
 

@@ -1,4 +1,3 @@
-#include <unistd.h>
 #include <nlohmann/json.hpp>
 
 #include "base/errors.hpp"
@@ -9,16 +8,6 @@ namespace margay::doctor {
 namespace {
 
 using Json = nlohmann::json;
-
-std::string find_margay_host() {
-  std::error_code failure;
-  const Path here = std::filesystem::read_symlink("/proc/self/exe", failure).parent_path();
-  // Installed, and in the build tree.
-  for (const Path& program : {here / "margay-host", here.parent_path() / "host_gpu/margay-host"}) {
-    if (!failure && access(program.c_str(), X_OK) == 0) return program;
-  }
-  return "margay-host";
-}
 
 std::optional<std::string> unless_null(const Json& value) {
   if (value.is_null()) return std::nullopt;
@@ -49,9 +38,11 @@ probe::Report parse(const std::string& output) {
 
 Probe run_probe(const std::string& program, Duration limit) {
   Probe probe;
-  probe.program = program.empty() ? find_margay_host() : program;
+  probe.program = find_margay_host(program);
   try {
-    probe.report = parse(output_of({probe.program, "probe", "--json"}, limit));
+    const Exited child = run_child({probe.program, "probe", "--json"}, limit);
+    if (child.status != 0) throw Error{"it exited with status {}", child.status};
+    probe.report = parse(child.output);
   } catch (const Error& error) {
     probe.failure = error.what();
   } catch (const Json::exception&) {

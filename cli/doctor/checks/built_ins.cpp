@@ -1,0 +1,56 @@
+#include "doctor/checks/built_ins.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+#include "config/nearest.hpp"
+
+namespace margay::doctor {
+namespace {
+
+struct BuiltIn {
+  std::string_view name;
+  std::uint32_t default_batch;
+  std::uint32_t room_bytes;
+  bool room_like_request;
+};
+
+/// tests/cli/test_kernels.py holds these against margay-host. hello's room is for a host with a short name.
+constexpr std::array<BuiltIn, 5> kBuiltIns{{{"echo", 64, 0, true},
+                                            {"hello", 32, 48, false},
+                                            {"busy_wait", 1, 0, true},
+                                            {"matrix_mul", 32, 1024, false},
+                                            {"lenet", 8, 40, false}}};
+
+const BuiltIn* find_built_in(const config::Service& service) {
+  const auto* found = std::ranges::find(kBuiltIns, service.kernel, &BuiltIn::name);
+  return found == kBuiltIns.end() ? nullptr : found;
+}
+
+}  // namespace
+
+std::optional<std::string> unknown_built_in(const config::Config& config) {
+  for (const config::Service& service : config.services) {
+    if (config::names_plug_in(service.kernel) || find_built_in(service) != nullptr) continue;
+    std::vector<std::string> names;
+    for (const BuiltIn& kernel : kBuiltIns) names.emplace_back(kernel.name);
+    const std::optional<std::string> guess = config::nearest(service.kernel, names);
+    return fmt::format(
+        "{}: service {}: `kernel` is {}, which is neither the path of a plug-in nor one of {}{}",
+        service.where, service.name, in_quotes(service.kernel), listed(names),
+        guess ? fmt::format("; did you mean {}?", in_quotes(*guess)) : "");
+  }
+  return std::nullopt;
+}
+
+ring::Shape likely_shape(const config::Service& service) {
+  const BuiltIn* found = find_built_in(service);
+  const BuiltIn& kernel = found != nullptr ? *found : kBuiltIns.front();
+  return {.max_batch = service.batch.value_or(kernel.default_batch),
+          .max_body = service.max_body(),
+          .room_bytes = kernel.room_bytes,
+          .room_like_request = kernel.room_like_request};
+}
+
+}  // namespace margay::doctor

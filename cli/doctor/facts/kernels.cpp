@@ -1,0 +1,37 @@
+#include <nlohmann/json.hpp>
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "doctor/child.hpp"
+#include "doctor/facts/read.hpp"
+
+namespace margay::doctor {
+
+LoadedKernels load_kernels(const std::string& program, const std::string& config_file,
+                           const config::Host& host, Duration limit) {
+  LoadedKernels kernels;
+  if (std::error_code failure; !std::filesystem::is_regular_file(config_file, failure)) {
+    kernels.obstacle = "the config is not a file that margay-host could read again";
+    return kernels;
+  }
+  const std::string margay_host = find_margay_host(program);
+  try {
+    const Exited child = run_child(
+        {margay_host, "check", "--kernels-only", "--json", "--name=" + host.name, "--", config_file}, limit);
+    const auto report = nlohmann::json::parse(child.output, nullptr, false);
+    if (report.is_discarded()) throw Error{"it exited with status {} and no report", child.status};
+    if (child.status != 0) {
+      kernels.mistake = report.at("error").get<std::string>();
+    } else {
+      kernels.backend = report.at("backend").get<std::string>();
+      kernels.ring_bytes = report.at("ring_bytes").get<std::uint64_t>();
+    }
+  } catch (const Error& error) {
+    kernels.obstacle = fmt::format("{} failed: {}", in_quotes(margay_host), error.what());
+  } catch (const nlohmann::json::exception&) {
+    kernels.obstacle = fmt::format("{} gave a report that this version cannot read", in_quotes(margay_host));
+  }
+  return kernels;
+}
+
+}  // namespace margay::doctor
