@@ -51,13 +51,16 @@ void DpuConnection::run(FileDescriptor socket, const std::stop_token& stop) {
   loan_.reset();
 }
 
+void DpuConnection::require_serving(const std::stop_token& stop) const {
+  if (stop.stop_requested() || context_.phase != Phase::kServing) throw Error{"the host is stopping"};
+}
+
 /// Workers clear their rings before they are lent, which can take longer than a DPU waits in silence.
 Patience DpuConnection::patience_for(control::Session& session, const control::Features& features,
                                      const std::stop_token& stop) const {
   if (!features.contains(control::kSlowGrant)) return {};
   return {kClearLimit, [this, &session, stop, last_heartbeat = Clock::now()]() mutable {
-            if (stop.stop_requested() || context_.phase != Phase::kServing)
-              throw Error{"the host is stopping"};
+            require_serving(stop);
             if (Clock::now() - last_heartbeat < std::chrono::seconds{1}) return;
             session.notify(control::kHeartbeat);
             last_heartbeat = Clock::now();
@@ -72,6 +75,7 @@ void DpuConnection::cut_off(control::Session& session, std::string_view reason) 
 void DpuConnection::serve(control::Stream& stream, control::Session& session, const std::stop_token& stop) {
   const config::Host& host = context_.host;
   const auto ask = session.expect_ask();
+  require_serving(stop);
   const control::Features features = control::common_features(ask.features, control::own_features());
   const Loan& loan = loan_.emplace(context_.workers.lend(ask, patience_for(session, features, stop)));
   std::optional<VerbsExport> verbs;

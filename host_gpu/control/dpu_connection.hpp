@@ -47,6 +47,7 @@ class DpuConnection {
  private:
   void run(FileDescriptor socket, const std::stop_token& stop);
   void serve(control::Stream& stream, control::Session& session, const std::stop_token& stop);
+  void require_serving(const std::stop_token& stop) const;
   [[nodiscard]] Patience patience_for(control::Session& session, const control::Features& features,
                                       const std::stop_token& stop) const;
   void cut_off(control::Session& session, std::string_view reason) const;

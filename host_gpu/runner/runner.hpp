@@ -10,7 +10,7 @@ struct WorkerMemory {
   const Region& region;
   ring::WorkerLayout rings;
   const Region& mailboxes;  ///< An array of detail::Mailbox, in host memory.
-  std::size_t mailbox;
+  std::size_t mailbox = 0;
 };
 
 /// What serves one service's workers. The rest of the host knows a worker only by its rings and its mailbox,
