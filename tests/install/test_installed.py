@@ -38,7 +38,8 @@ def test_it_says_when_it_is_ready_and_serves_with_the_line_that_check_prints(pre
 
 @pytest.mark.parametrize("program", ["margay-nf", "margay-host"])
 def test_a_program_that_cannot_serve_never_says_that_it_is_ready(prefix, folder, program):
-    file = config.write(folder, [config.service("lost", 7000, "raw", kernel="absent")])
+    kernel = "absent" if program == "margay-host" else "echo"
+    file = config.write(folder, [config.service("lost", 7000, "raw", kernel=kernel)])
     command = [prefix / "bin" / program, "--config", file]
     if program == "margay-nf":
         command = nf_command(prefix, file, "--no-huge")  # Its interface is missing.
