@@ -20,8 +20,8 @@ cli_sources = files(
   'doctor/facts/system.cpp',
   'doctor/facts/tree.cpp',
   'doctor/print.cpp',
-  'main.cpp',
 )
-foreach command : ['call', 'check', 'load', 'top']
+foreach command : ['call', 'load', 'check', 'top']
   subdir(command)
 endforeach
+cli_sources += files('main.cpp')
