@@ -29,7 +29,9 @@ using AtomicRef = std::atomic_ref<T>;
 
 /// Nanoseconds from some fixed start. Some GPUs advance it in steps of a microsecond.
 MARGAY_FN inline std::uint64_t now_ns() {
-#ifdef __CUDA_ARCH__
+#if defined(MARGAY_DETAIL_FIBERS)
+  return fibers::globaltimer();  // The tests run device code on a CPU, where PTX needs a twin in C++.
+#elif defined(__CUDA_ARCH__)
   std::uint64_t now;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
   return now;

@@ -77,11 +77,8 @@ class Probe {
     switch (op) {
       case Op::kDescribe:
         return describe(batch, team, call);
-      case Op::kSoil: {
-        const auto reply = call.reply_unzeroed(operand);
-        for (const unsigned i : team.share(reply.size())) reply[i] = 0xFF;
-        return;
-      }
+      case Op::kSoil:
+        return soil(team, call, operand);
       case Op::kClaim:
         call.reply(operand);
         return;
@@ -107,6 +104,7 @@ class Probe {
         call.reply(operand);
         return call.fail();
       case Op::kFailThenReply:
+        soil(team, call, operand);
         call.fail();
         call.reply(operand);
         return;
@@ -117,6 +115,11 @@ class Probe {
         if (team.leads()) reply[0] = use_counters(op, operand);
       }
     }
+  }
+
+  MARGAY_FN static void soil(margay::Team team, margay::Call call, unsigned bytes) {
+    const auto reply = call.reply_unzeroed(bytes);
+    for (const unsigned i : team.share(reply.size())) reply[i] = 0xFF;
   }
 
   MARGAY_FN static void describe(const margay::Batch& batch, margay::Team team, margay::Call call) {

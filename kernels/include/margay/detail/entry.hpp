@@ -12,14 +12,14 @@ namespace margay::detail {
 template <class Kernel>
 __global__ void run_workers(const __grid_constant__ Kernel kernel, const WorkerSpec* specs) {
   __shared__ WorkerState state;
-  extern __shared__ Chunk on_chip[];
+  extern __shared__ Chunk dynamic_shared[];
   if (threadIdx.x == 0) {
     state.spec = specs[blockIdx.x];
     state.published = nullptr;
     state.order = state.polls = state.pulse = 0;
   }
   __syncthreads();
-  WorkerLoop loop{state, reinterpret_cast<std::byte*>(on_chip), Lane{threadIdx.x, blockDim.x, kWarp}};
+  WorkerLoop loop{state, reinterpret_cast<std::byte*>(dynamic_shared), Lane{threadIdx.x, blockDim.x, kWarp}};
   while (loop.serve_once(kernel) != Turn::kExited) {
   }
 }
@@ -45,10 +45,11 @@ const char* gpu_load(const Grid* grid, int* workers_per_multiprocessor) {
 
 template <class Kernel>
 const char* gpu_launch(const void* instance, const Grid* grid) {
-  run_workers<Kernel>
-      <<<grid->workers, grid->threads, grid->on_chip_bytes, static_cast<cudaStream_t>(grid->stream)>>>(
-          *static_cast<const Kernel*>(instance), grid->specs);
-  return error_text(cudaGetLastError());
+  // A call and not <<<>>>, so that a plain C++ compiler can build this file for the tests.
+  const WorkerSpec* specs = grid->specs;
+  void* arguments[] = {const_cast<void*>(instance), &specs};
+  return error_text(cudaLaunchKernel(run_workers<Kernel>, grid->workers, grid->threads, arguments,
+                                     grid->on_chip_bytes, static_cast<cudaStream_t>(grid->stream)));
 }
 
 #endif

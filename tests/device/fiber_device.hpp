@@ -1,0 +1,71 @@
+#pragma once
+
+#include <deque>
+
+#include "base/errors.hpp"
+#include "device/device.hpp"
+#include "fibers/grid.hpp"
+
+namespace margay::testing {
+
+/// A GPU for one kernel that was built for fibers. Its workers move only while the test calls `step`.
+class FiberDevice final : public host::Device, host::LoadedKernel {
+ public:
+  FiberDevice(unsigned seed, std::size_t shared_bytes) : shared_bytes_{shared_bytes}, grid_{seed} {}
+
+  /// False once every worker has exited.
+  bool step() { return grid_.step(); }
+
+  [[nodiscard]] bool on_gpu() const override { return true; }
+  [[nodiscard]] std::uint64_t on_chip_limit() const override {
+    return shared_bytes_ - sizeof(detail::WorkerState);
+  }
+
+  /// Exactly as long as asked, so that AddressSanitizer sees an access past the end.
+  std::byte* allocate(const void* initial, std::size_t bytes) override {
+    if (bytes == 0) return nullptr;
+    std::byte* memory = memory_.emplace_back(static_cast<std::byte*>(::operator new(bytes, kAligned))).get();
+    std::memset(memory, 0, bytes);
+    if (initial != nullptr) std::memcpy(memory, initial, bytes);
+    return memory;
+  }
+  host::Region make_host_region(std::size_t bytes) override {
+    host::Region region;
+    region.for_workers = region.for_host = allocate(nullptr, bytes);
+    region.bytes = bytes;
+    return region;
+  }
+  host::Region make_rdma_region(std::size_t bytes) override { return make_host_region(bytes); }
+
+  host::LoadedKernel& load(host::ResidentKernel kernel) override {
+    kernel_ = std::move(kernel);
+    return *this;
+  }
+  void launch() override {
+    const detail::Grid grid{.specs = kernel_.specs.data(),
+                            .workers = static_cast<unsigned>(kernel_.specs.size()),
+                            .threads = kernel_.threads,
+                            .on_chip_bytes = kernel_.specs.front().on_chip_bytes,
+                            .shares_gpu = false,
+                            .stream = &grid_};
+    if (const char* error = kernel_.table->gpu_launch(kernel_.instance, &grid)) throw Error{"{}", error};
+  }
+
+ private:
+  static constexpr std::align_val_t kAligned{256};  // As cudaMalloc aligns.
+
+  struct Free {
+    void operator()(std::byte* memory) const { ::operator delete(memory, kAligned); }
+  };
+
+  // `step` throws a fault, and tells of the exit.
+  std::optional<host::Fault> fault() override { return std::nullopt; }
+  bool join(Time) override { return !step(); }
+
+  std::size_t shared_bytes_;
+  std::deque<std::unique_ptr<std::byte, Free>> memory_;
+  host::ResidentKernel kernel_{};
+  fibers::Grid grid_;
+};
+
+}  // namespace margay::testing

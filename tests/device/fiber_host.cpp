@@ -1,0 +1,79 @@
+#include "fiber_host.hpp"
+
+namespace margay::testing {
+namespace {
+
+constexpr unsigned kMostSteps = 2'000'000;
+constexpr unsigned kStepsToSettle = 5'000;
+
+std::unique_ptr<host::Runner> runner_for(const FiberHost::Options& options, host::Device& device) {
+  config::Host host;
+  host.name = "fibers";
+  config::Service service;
+  service.name = std::filesystem::path{options.plug_in}.stem();
+  service.where = "test";
+  service.kernel = options.plug_in;
+  service.max_request = options.max_body;
+  service.batch = options.max_batch;
+  service.args = options.args;
+  return host::make_runner({}, host, service, device);
+}
+
+}  // namespace
+
+FiberHost::FiberHost(const Options& options)
+    : device_{options.seed, options.shared_bytes},
+      runner_{runner_for(options, device_)},
+      mailboxes_{device_.make_host_region(options.workers * sizeof(detail::Mailbox))} {
+  constexpr std::size_t kCounterBytes = 2 * ring::kCacheLine;
+  std::uint64_t end = options.workers * kCounterBytes;
+  std::vector<ring::WorkerLayout> layouts(options.workers);
+  for (ring::WorkerLayout& layout : layouts) layout = ring::place_rings(runner_->shape(), std::nullopt, end);
+  region_ = device_.make_host_region(end);
+
+  for (std::size_t i = 0; i < layouts.size(); ++i) {
+    runner_->add_worker({region_, layouts[i], mailboxes_, i});
+    detail::Mailbox& mailbox = reinterpret_cast<detail::Mailbox*>(mailboxes_.for_host)[i];
+    workers_.push_back(
+        {mailbox, host::MailboxWriter{mailbox}, {region(), layouts[i], region() + i * kCounterBytes}});
+  }
+  runner_->start();
+  device_.launch();
+  for (Worker& each : workers_) order(each, detail::Order::kPark);
+}
+
+void FiberHost::run_until(const std::function<bool()>& reached) {
+  for (unsigned steps = 0; !reached(); ++steps) {
+    if (steps == kMostSteps || !running_) throw Error{"the workers are stuck"};
+    running_ = device_.step();
+  }
+}
+
+void FiberHost::settle() {
+  run_until([steps = 0U]() mutable { return ++steps > kStepsToSettle; });
+}
+
+void FiberHost::order(Worker& worker, detail::Order order) {
+  worker.orders.order(order);
+  run_until([&] { return worker.orders.obeyed(); });
+}
+
+void FiberHost::lend(Worker& worker, bool by_flow) {
+  worker.rings.reset();
+  worker.orders.order_to_serve(reinterpret_cast<std::byte*>(&worker.rings.published()),
+                               reinterpret_cast<std::byte*>(&worker.rings.done()), by_flow);
+  run_until([&] { return worker.orders.obeyed(); });
+}
+
+std::vector<DeviceAnswer> FiberHost::collect(Worker& worker) {
+  run_until([&] { return worker.rings.has_answers() || worker.orders.violated(); });
+  if (!worker.rings.has_answers()) throw Error{"the worker reports a violation of the ring protocol"};
+  return worker.rings.collect();
+}
+
+void FiberHost::stop() {
+  for (Worker& each : workers_) each.orders.order(detail::Order::kExit);
+  run_until([&] { return !running_; });
+}
+
+}  // namespace margay::testing

@@ -1,0 +1,109 @@
+"""The GPU's version of each built-in and example kernel gives what an independent reference does."""
+
+import random
+import struct
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from on_fibers import H100_SHARED_BYTES, Answer, DeviceError, Outcome, Request, reply, serve
+from rig import reference
+
+KERNELS = Path(__file__).resolve().parents[2] / "kernels"
+BAD = Answer(Outcome.BAD_REQUEST)
+# A Turing GPU has no room for LeNet's weights in shared memory, and so takes another path.
+TURING_SHARED_BYTES = 64 << 10
+
+for_each_seed = pytest.mark.parametrize("seed", range(2))
+
+
+def cut(items, sizes):
+    assert len(items) == sum(sizes)
+    rest = iter(items)
+    return [[next(rest) for _ in range(size)] for size in sizes]
+
+
+def test_every_kernel_is_tested_here():
+    sources = (path for path in KERNELS.glob("*/*.cpp") if "\nMARGAY_KERNEL(" in path.read_text())
+    names = {source.stem for source in sources}
+    assert "echo" in names
+    assert [name for name in names if not any(test.startswith(f"test_{name}_") for test in globals())] == []
+
+
+@for_each_seed
+def test_echo_returns_each_body(seed):
+    dice, sizes = random.Random(seed), [1, 64, 9, 33]
+    bodies = [dice.randbytes(dice.randrange(2000)) for _ in range(sum(sizes))]
+    assert serve("echo", cut(bodies, sizes), seed=seed, workers=2) == [reply(body) for body in bodies]
+
+
+def test_hello_names_each_worker():
+    answers = serve("hello", [[b"", b"anything"]] * 11, workers=11)
+    assert answers == [reply(b"hello from fibers worker %d" % (number // 2)) for number in range(22)]
+
+
+def test_busy_wait_echoes_and_waits_on_the_gpus_clock():
+    assert serve("busy_wait", [[b"a", b"bc"]], args={"microseconds": 30}) == [reply(b"a"), reply(b"bc")]
+    with pytest.raises(DeviceError, match="stuck"):
+        serve("busy_wait", [[b"a"]], args={"microseconds": 1e6})
+
+
+@for_each_seed
+def test_scale_multiplies(seed):
+    generator = np.random.default_rng(seed)
+    vectors = [generator.normal(size=size).astype("<f4") for size in (0, 1, 31, 32, 33, 300, 5)]
+    answers = serve("scale", [[*map(bytes, vectors), b"odd"]], seed=seed, args={"factor": 1.7})
+    assert answers == [*(reply(bytes(vector * np.float32(1.7))) for vector in vectors), BAD]
+
+
+@for_each_seed
+def test_accumulate_sums_each_sensors_frames_in_order(seed):
+    channels, frames, sizes = 37, 3, [40, 1, 25, 60]
+    generator = np.random.default_rng(seed)
+    requests, expected, seen = [], [], defaultdict(list)
+    for flow in generator.integers(1, 8, sum(sizes)).tolist():
+        frame = generator.integers(-(2**31), 2**31, channels, "<i4")
+        requests.append(Request(bytes(frame), 8 * flow))  # All these flows want the same first slot.
+        seen[flow].append(frame)
+        complete = len(seen[flow]) == frames
+        expected.append(
+            reply(bytes(np.sum(seen.pop(flow), 0, "<i8"))) if complete else Answer(Outcome.NO_REPLY)
+        )
+    args = {"channels": channels, "frames": frames, "sensors": 8}
+    assert serve("accumulate", cut(requests, sizes), seed=seed, args=args, by_flow=True) == expected
+
+
+def test_accumulate_refuses_a_short_frame_and_a_sensor_too_many():
+    frame = struct.pack("<4i", 1, 2, 3, 4)
+    batches = [[Request(frame, 1), frame[1:]], [Request(frame, 2)]]
+    answers = serve("accumulate", batches, args={"sensors": 1}, by_flow=True)
+    assert answers == [Answer(Outcome.NO_REPLY), BAD, Answer(Outcome.KERNEL_ERROR)]
+
+
+@for_each_seed
+def test_matrix_mul_agrees_with_numpy_at_every_size_of_tile(seed, tmp_path):
+    generator, sizes = np.random.default_rng(seed), [1, 4, 16, 39]
+    matrix = generator.integers(-(2**31), 2**31, (256, 256), "<i4")
+    vectors = generator.integers(-(2**31), 2**31, (sum(sizes), 256), "<i4")
+    reference.save_safetensors(tmp_path / "matrix", {"matrix": matrix})
+    bodies = [bytes(vector) for vector in vectors]
+    expected = [reply(bytes(product)) for product in reference.matrix_mul(matrix, vectors)]
+    for place in (2, 9, -1):
+        bodies[place], expected[place] = bodies[place][4:], BAD
+    args = {"weights": tmp_path / "matrix"}
+    assert serve("matrix_mul", cut(bodies, sizes), seed=seed, args=args) == expected
+
+
+@pytest.mark.parametrize(("seed", "shared_bytes"), enumerate([H100_SHARED_BYTES, TURING_SHARED_BYTES]))
+def test_lenet_agrees_with_numpy(seed, shared_bytes, tmp_path):
+    weights, sizes = reference.random_lenet_weights(seed), [5, 1, 2]
+    reference.save_safetensors(tmp_path / "weights", weights)
+    images = [random.Random(10 * seed + number).randbytes(784) for number in range(sum(sizes) - 1)]
+    batches = cut([images[0], b"too short", *images[1:]], sizes)
+    args = {"weights": tmp_path / "weights"}
+    answers = serve("lenet", batches, seed=seed, args=args, shared_bytes=shared_bytes)
+    assert answers.pop(1) == BAD
+    found = [np.frombuffer(answer.body, "<f4") for answer in answers]
+    np.testing.assert_allclose(found, reference.lenet(weights, images), rtol=0, atol=2e-6)

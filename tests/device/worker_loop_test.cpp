@@ -1,0 +1,208 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <random>
+
+#include "fiber_host.hpp"
+
+namespace margay::testing {
+namespace {
+
+using detail::Order;
+using Requests = std::vector<DeviceRequest>;
+
+/// test_planted.py runs these tests on an `echo` with a fault in it.
+std::string echo_path() {
+  const char* other = std::getenv("MARGAY_ECHO");
+  return other != nullptr ? other : MARGAY_ECHO;
+}
+
+std::vector<DeviceAnswer> echoes(const Requests& requests) {
+  std::vector<DeviceAnswer> answers;
+  for (const DeviceRequest& request : requests) answers.push_back({ring::Outcome::kReply, request.body});
+  return answers;
+}
+
+/// The worker loop of the GPU, under `echo`. The parameter seeds the requests and the order of threads.
+class GpuWorker : public ::testing::TestWithParam<unsigned> {
+ protected:
+  FiberHost::Worker& start(unsigned max_batch, unsigned max_body, unsigned workers = 1) {
+    max_body_ = max_body;
+    host_.emplace(FiberHost::Options{echo_path(), GetParam(), workers, max_batch, max_body});
+    for (unsigned i = 0; i < workers; ++i) host_->lend(host_->worker(i), below(2) == 0);
+    return host_->worker();
+  }
+
+  void TearDown() override {
+    if (host_ && !HasFailure()) host_->stop();
+  }
+
+  unsigned below(std::size_t bound) { return static_cast<unsigned>(random_() % bound); }
+
+  DeviceRequest request_of(unsigned bytes) {
+    DeviceRequest request{std::string(bytes, '\0'), 1 + below(9)};
+    for (char& byte : request.body) byte = static_cast<char>(1 + below(255));
+    return request;
+  }
+
+  Requests batch_of(unsigned count) {
+    Requests requests(count);
+    for (DeviceRequest& request : requests) request = request_of(below(max_body_ + 1));
+    return requests;
+  }
+
+  void expect_echoed(FiberHost::Worker& worker, const Requests& requests) {
+    ASSERT_NE(worker.rings.stage(requests), nullptr);
+    worker.rings.publish();
+    EXPECT_TRUE(host_->collect(worker) == echoes(requests)) << "a batch of " << requests.size();
+  }
+
+  std::optional<FiberHost> host_;
+
+ private:
+  std::mt19937 random_{GetParam()};
+  unsigned max_body_ = 0;
+};
+
+INSTANTIATE_TEST_SUITE_P(Seeds, GpuWorker, ::testing::Range(0U, 3U));
+
+TEST_P(GpuWorker, ServesBatchesOfEverySizeThatItReadsDifferently) {
+  FiberHost::Worker& worker = start(ring::kMaxBatch, 50);
+  // It has 8 warps, and reads 31 descriptors with the header.
+  for (const unsigned count : {1U, 0U, 2U, 7U, 8U, 9U, 30U, 31U, 32U, 33U, 255U, 256U, 1U})
+    expect_echoed(worker, batch_of(count));
+}
+
+TEST_P(GpuWorker, CopiesBodiesOfOddLengthsUpToAWholeDatagram) {
+  FiberHost::Worker& worker = start(3, ring::kMaxBody);
+  // A warp moves 512 bytes with each of three loads.
+  for (const unsigned bytes : {1U, 16U, 32U, 512U, 528U, 1024U, 1536U, 1552U, ring::kMaxBody - 1})
+    expect_echoed(worker, {request_of(bytes - 1), request_of(bytes), request_of(bytes + 1)});
+}
+
+TEST_P(GpuWorker, ServesFromRingsTooSmallForItsFirstReadOfTheTable) {
+  FiberHost::Worker& worker = start(1, 5);
+  while (worker.rings.wraps() < 2 && !HasFailure()) expect_echoed(worker, batch_of(1));
+}
+
+TEST_P(GpuWorker, SeveralKeepUpWithFullRingsAcrossTheWrapsOfRingsAndCounters) {
+  constexpr unsigned kWorkers = 2;
+  constexpr unsigned kMaxBatch = 6;
+  start(kMaxBatch, 90, kWorkers);
+  std::array<std::deque<Requests>, kWorkers> sent;
+  for (unsigned collected = 0; collected < 35 * kWorkers;) {
+    const unsigned chosen = below(kWorkers);
+    FiberHost::Worker& worker = host_->worker(chosen);
+    for (unsigned more = below(4); more > 0; --more) {
+      const Requests requests = batch_of(below(kMaxBatch + 1));
+      if (worker.rings.stage(requests) != nullptr) sent.at(chosen).push_back(requests);
+    }
+    worker.rings.publish();
+    if (worker.rings.in_flight() == 0) continue;
+    ASSERT_TRUE(host_->collect(worker) == echoes(sent.at(chosen).front()));
+    sent.at(chosen).pop_front();
+    ++collected;
+  }
+  for (unsigned i = 0; i < kWorkers; ++i) {
+    EXPECT_GT(host_->worker(i).rings.wraps(), 0U);
+    EXPECT_LT(ring::Counter{host_->worker(i).rings.done()}.count(), ring::kFirstCount);
+  }
+}
+
+TEST_P(GpuWorker, WaitsOutATornCounter) {
+  FiberHost::Worker& worker = start(4, 20);
+  const Requests requests = batch_of(3);
+  worker.rings.stage(requests);
+  ++worker.rings.published();
+  host_->settle();
+  EXPECT_FALSE(worker.rings.has_answers());
+  worker.rings.publish();
+  EXPECT_EQ(host_->collect(worker), echoes(requests));
+}
+
+TEST_P(GpuWorker, ServesNothingWhileParkedAndHasClearedItsRingsWhenItIsLentAgain) {
+  FiberHost::Worker& worker = start(40, 200);
+  for (unsigned round = 0; round < 3; ++round) {
+    while (worker.rings.wraps() == 0 && !HasFailure()) expect_echoed(worker, Requests(40, request_of(200)));
+    host_->order(worker, Order::kPark);
+    worker.rings.stage(batch_of(2));
+    worker.rings.publish();
+    host_->settle();
+    EXPECT_FALSE(worker.rings.has_answers());
+
+    host_->lend(worker);
+    for (const ring::Ring& ring : {worker.rings.layout().requests, worker.rings.layout().replies}) {
+      const std::byte* first = host_->region() + ring.offset;
+      EXPECT_EQ(std::count(first, first + ring.bytes, std::byte{}), ring.bytes);
+    }
+  }
+}
+
+TEST_P(GpuWorker, HasAnOddPulseOnlyInsideABatch) {
+  FiberHost::Worker& worker = start(4, 20);
+  for (unsigned pulse = 0; pulse < 6; pulse += 2) {
+    EXPECT_EQ(worker.orders.pulse(), pulse);
+    worker.rings.stage(batch_of(3));
+    worker.rings.publish();
+    host_->run_until([&] { return worker.orders.pulse() == pulse + 1; });
+    EXPECT_FALSE(worker.rings.has_answers());
+    host_->collect(worker);
+    host_->settle();
+  }
+}
+
+TEST_P(GpuWorker, ExitsBetweenBatchesWhileOthersServeOn) {
+  FiberHost::Worker& leaving = start(4, 20, 2);
+  const Requests requests = batch_of(4);
+  leaving.rings.stage(requests);
+  leaving.rings.publish();
+  host_->run_until([&] { return leaving.orders.pulse() == 1; });
+  host_->order(leaving, Order::kExit);
+  EXPECT_EQ(host_->collect(leaving), echoes(requests));
+  expect_echoed(host_->worker(1), requests);
+}
+
+TEST_P(GpuWorker, ParksOnABatchThatBreaksTheProtocolAndServesTheNextConnection) {
+  constexpr unsigned kCount = 40;
+  using Header = ring::BatchHeader;
+  using Damage = void (*)(Header&, ring::Descriptor*, RingClient&);
+  const std::vector<Damage> damages{
+      [](Header& header, auto*, auto&) { --header.sequence; },
+      [](Header& header, auto*, auto&) { header.count = kCount + 1; },
+      [](Header& header, auto*, auto&) { header.count = ~0U; },
+      [](Header& header, auto*, auto&) { header.request_bytes += 8; },
+      [](Header& header, auto*, auto&) { header.request_bytes = 16; },
+      [](Header& header, auto*, auto&) { header.reply_bytes = 16; },
+      [](Header& header, auto*, auto& rings) {
+        header.request_bytes = rings.layout().requests.batch_cap + 16;
+      },
+      [](Header& header, auto*, auto& rings) { header.reply_bytes = rings.layout().replies.batch_cap + 16; },
+      [](Header&, auto* calls, auto&) { calls[0].body_at = 0xFFFF; },
+      [](Header&, auto* calls, auto&) { calls[17].room_at = 0xFFFF; },
+      [](Header&, auto* calls, auto&) { calls[kCount - 1].body_bytes = 0xFFFF; },
+      [](Header&, auto* calls, auto&) { calls[kCount - 1].room_bytes = 0xFFFF; },
+      [](Header& header, auto*, auto& rings) {
+        rings.published() = ring::Counter::of(header.sequence + ring::kBatchesPerWorker).word;
+      },
+  };
+  FiberHost::Worker& worker = start(kCount, 40);
+  for (std::size_t i = 0; i < damages.size(); ++i) {
+    SCOPED_TRACE(i);
+    std::byte* batch = worker.rings.stage(batch_of(kCount));
+    worker.rings.publish();
+    damages[i](*reinterpret_cast<Header*>(batch), reinterpret_cast<ring::Descriptor*>(batch) + 1,
+               worker.rings);
+    host_->run_until([&] { return worker.orders.violated() || worker.rings.has_answers(); });
+    host_->settle();
+    ASSERT_FALSE(worker.rings.has_answers());
+    EXPECT_EQ(worker.orders.pulse() % 2, 0U);
+
+    host_->lend(worker);
+    EXPECT_FALSE(worker.orders.violated());
+    expect_echoed(worker, batch_of(2));
+  }
+}
+
+}  // namespace
+}  // namespace margay::testing
