@@ -11,20 +11,33 @@
 #include "config/nearest.hpp"
 
 using KernelEntry = const margay::detail::KernelTable*();
+using InfoEntry = const margay::detail::PluginInfo*();
 extern "C" KernelEntry margay_kernel_echo, margay_kernel_hello, margay_kernel_busy_wait,
     margay_kernel_matrix_mul, margay_kernel_lenet;
+extern "C" InfoEntry margay_plugin_info_echo, margay_plugin_info_hello, margay_plugin_info_busy_wait,
+    margay_plugin_info_matrix_mul, margay_plugin_info_lenet;
 
 namespace margay::host {
 namespace {
 
-constexpr std::array kBuiltIn{margay_kernel_echo, margay_kernel_hello, margay_kernel_busy_wait,
-                              margay_kernel_matrix_mul, margay_kernel_lenet};
+struct Entries {
+  KernelEntry* table;
+  InfoEntry* info;  ///< Null in a plug-in of version 1.
+};
 
-const detail::KernelTable& find_built_in(const std::string& name) {
+constexpr std::array<Entries, 5> kBuiltIn{{
+    {margay_kernel_echo, margay_plugin_info_echo},
+    {margay_kernel_hello, margay_plugin_info_hello},
+    {margay_kernel_busy_wait, margay_plugin_info_busy_wait},
+    {margay_kernel_matrix_mul, margay_plugin_info_matrix_mul},
+    {margay_kernel_lenet, margay_plugin_info_lenet},
+}};
+
+Entries find_built_in(const std::string& name) {
   std::vector<std::string> names;
-  for (KernelEntry* entry : kBuiltIn) {
-    if (entry()->name == name) return *entry();
-    names.emplace_back(entry()->name);
+  for (const Entries& entries : kBuiltIn) {
+    if (entries.table()->name == name) return entries;
+    names.emplace_back(entries.table()->name);
   }
   const std::optional<std::string> guess = config::nearest(name, names);
   throw UsageError{"there is no built-in kernel {}{} Give one of {}, or the path of a plug-in",
@@ -32,7 +45,7 @@ const detail::KernelTable& find_built_in(const std::string& name) {
                    listed(names)};
 }
 
-const detail::KernelTable& load_plug_in(const std::string& path) {
+Entries load_plug_in(const std::string& path) {
   // The CUDA runtime inside a plug-in registers exit handlers, so its code must outlive the handle.
   const Owned<void, dlclose> library{dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)};
   if (!library) {
@@ -40,22 +53,41 @@ const detail::KernelTable& load_plug_in(const std::string& path) {
         "cannot load the plug-in: {}; `kernel` names the .so that is built from a kernel's source",
         in_quotes(dlerror())};
   }
-  auto* entry = reinterpret_cast<KernelEntry*>(dlsym(library.get(), "margay_kernel"));
-  if (entry == nullptr)
-    throw UsageError{"{} is not a margay plug-in: it has no MARGAY_KERNEL line", in_quotes(path)};
-  const detail::KernelTable& table = *entry();
-  if (table.ring_format != ring::kFormat) {
-    throw UsageError{"plug-in {} was built for ring format {}, and this margay-host has {}; rebuild it",
-                     in_quotes(path), table.ring_format, ring::kFormat};
+  const Entries entries{reinterpret_cast<KernelEntry*>(dlsym(library.get(), "margay_kernel")),
+                        reinterpret_cast<InfoEntry*>(dlsym(library.get(), "margay_plugin_info"))};
+  // The version comes first, since a later one may have changed all the rest.
+  if (entries.info != nullptr && entries.info()->version > detail::kPluginVersion) {
+    throw UsageError{
+        "plug-in {} was built for a later margay: it has plug-in version {}, and this margay-host takes up "
+        "to "
+        "{}; upgrade margay-host, or rebuild the plug-in with this release's header",
+        in_quotes(path), entries.info()->version, detail::kPluginVersion};
   }
-  return table;
+  if (entries.table == nullptr)
+    throw UsageError{"{} is not a margay plug-in: it has no MARGAY_KERNEL line", in_quotes(path)};
+  if (const std::uint32_t format = entries.table()->ring_format; format != ring::kFormat) {
+    throw UsageError{"plug-in {} was built for ring format {}, and this margay-host has {}; rebuild it",
+                     in_quotes(path), format, ring::kFormat};
+  }
+  return entries;
+}
+
+Entries find_entries(const std::string& name_or_path) {
+  const bool plug_in = std::filesystem::path{name_or_path}.is_absolute();
+  return plug_in ? load_plug_in(name_or_path) : find_built_in(name_or_path);
 }
 
 }  // namespace
 
+KernelInfo describe_kernel(const std::string& name_or_path) {
+  InfoEntry* entry = find_entries(name_or_path).info;
+  if (entry == nullptr) return {};
+  const detail::PluginInfo& info = *entry();
+  return {info.version, {info.features, info.features + info.feature_count}};
+}
+
 const detail::KernelTable& find_kernel(const std::string& name_or_path, bool for_gpu) {
-  const bool plug_in = std::filesystem::path{name_or_path}.is_absolute();
-  const detail::KernelTable& table = plug_in ? load_plug_in(name_or_path) : find_built_in(name_or_path);
+  const detail::KernelTable& table = *find_entries(name_or_path).table();
   if (for_gpu && table.gpu_launch == nullptr) {
     throw UsageError{
         "plug-in {} was built without the cuda backend; rebuild it with nvcc, or use the cpu backend",

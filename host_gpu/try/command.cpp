@@ -110,11 +110,9 @@ bool try_kernel(const TryOptions& options) {
         spdlog::info("request {}: no reply", i + 1);
       } else {
         all_served = false;
-        spdlog::error(
-            "request {} ({} bytes): {}", i + 1, requests[i].size(),
-            answer.outcome == ring::Outcome::kBadRequest
-                ? "bad request"
-                : "kernel error: it failed, did not end the call, or asked for more than its reply room");
+        spdlog::error("request {} ({} bytes): {}", i + 1, requests[i].size(),
+                      answer.outcome == ring::Outcome::kBadRequest ? "bad request"
+                                                                   : "kernel error: " + answer.error_cause);
       }
     } catch (const Error& error) {
       throw Error{"request {}: {}", i + 1, error.what()};

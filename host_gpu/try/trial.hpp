@@ -13,6 +13,7 @@ class Trial {
   struct Answer {
     ring::Outcome outcome;
     std::vector<std::byte> reply;
+    std::string error_cause;  ///< For a kernel error.
   };
 
   explicit Trial(const config::Config& config);
@@ -22,7 +23,11 @@ class Trial {
   void stop() { workers_.stop(); }
 
  private:
+  void require_running();
+  [[nodiscard]] std::string error_cause(std::uint32_t room_bytes) const;
+
   const config::Service& service_;
+  detail::Mailbox* mailbox_ = nullptr;  ///< The worker's, once `workers_` is made.
   Workers workers_;
   Loan loan_;
   std::uint32_t count_;

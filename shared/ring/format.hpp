@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #ifdef __CUDACC__
@@ -17,7 +18,8 @@
 /// on a multiple of kAlignment.
 namespace margay::ring {
 
-/// Raise it on any change to this file, to the worker's mailbox or to the kernel entry table.
+/// Released programs and plug-ins refuse any other, so an addition to these bytes is a feature that both
+/// sides agree on. A plug-in has a version of its own.
 inline constexpr std::uint32_t kFormat = 1;
 
 inline constexpr std::uint32_t kAlignment = 16;
@@ -52,6 +54,11 @@ struct alignas(4) Result {
 };
 
 static_assert(sizeof(BatchHeader) == 16 && sizeof(Descriptor) == 16 && sizeof(Result) == 4);
+static_assert(offsetof(BatchHeader, request_bytes) == 4 && offsetof(BatchHeader, reply_bytes) == 8 &&
+              offsetof(BatchHeader, sequence) == 12);
+static_assert(offsetof(Descriptor, body_bytes) == 2 && offsetof(Descriptor, room_at) == 4 &&
+              offsetof(Descriptor, room_bytes) == 6 && offsetof(Descriptor, flow) == 8);
+static_assert(offsetof(Result, reply_bytes) == 2);
 
 MARGAY_FN constexpr std::uint32_t aligned(std::uint32_t bytes) {
   return (bytes + kAlignment - 1) & ~(kAlignment - 1);

@@ -1,5 +1,7 @@
 #include "fiber_host.hpp"
 
+#include <margay/detail/checks.hpp>
+
 namespace margay::testing {
 namespace {
 
@@ -42,11 +44,17 @@ FiberHost::FiberHost(const Options& options)
   for (Worker& each : workers_) order(each, detail::Order::kPark);
 }
 
-void FiberHost::run_until(const std::function<bool()>& reached) {
+void FiberHost::run_until(const std::function<bool()>& reached) try {
   for (unsigned steps = 0; !reached(); ++steps) {
     if (steps == kMostSteps || !running_) throw Error{"the workers are stuck"};
     running_ = device_.step();
   }
+} catch (const fibers::DeviceFault& fault) {
+  for (const Worker& each : workers_) {
+    if (const detail::BadIndex& bad = each.mailbox.bad_index; bad.viewed != detail::Viewed::kNone)
+      throw Error{"{}: {}", fault.what(), detail::describe(bad)};
+  }
+  throw;
 }
 
 void FiberHost::settle() {

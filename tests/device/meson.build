@@ -10,6 +10,7 @@ device_kernels = {
   'matrix_mul': [kernel_folder / 'matrix_mul/matrix_mul.cpp'],
   'probe': ['../gpu/plugins/probe.cpp'],
   'scale': [kernel_folder / 'examples/scale.cpp'],
+  'slips': ['../plugin/slips.cpp'],
 }
 
 # The fibers are one thread, in which ThreadSanitizer has nothing to find.
@@ -27,12 +28,13 @@ keep_calls = ['-fno-omit-frame-pointer', '-fno-optimize-sibling-calls']
 fibers = shared_library('fibers', 'fibers/grid.cpp', 'fibers/shared_memory.cpp',
   cpp_args: keep_calls,
   dependencies: [boost_context, dependency('fmt', include_type: 'system'), dependency('dl')],
-  override_options: cold,
+  override_options: together + ['optimization=1'],  # In every build, since it runs between any two steps.
 )
 
-# A load that would be misaligned on a GPU ends the test.
+# A bad index ends the test, and so does a load that would be misaligned on a GPU.
 device_flags = keep_calls + [
-  '-O0', '-g1', '-fno-strict-aliasing', '-Wno-unknown-pragmas', '-fsanitize=alignment', '-fno-sanitize-recover=all',
+  '-O0', '-g1', '-fno-strict-aliasing', '-Wno-unknown-pragmas',
+  '-DMARGAY_CHECKED', '-fsanitize=alignment', '-fno-sanitize-recover=all',
   '-include', meson.current_source_dir() / 'fibers/cuda_shim/cuda_runtime.h',
 ]
 # GCC would call an initialiser for the `extern __shared__` array, which has none.
@@ -52,6 +54,7 @@ endforeach
 
 fiber_host = declare_dependency(
   dependencies: host_core,
+  link_args: '-fsanitize=alignment',  # Clang links the sanitizer's library into the program, not the kernel.
   link_with: [fibers, static_library('fiber_host', 'fiber_host.cpp', 'ring_client.cpp',
                                      dependencies: host_core, override_options: cold)],
 )
@@ -71,7 +74,7 @@ test('device_loop', device_test,
 )
 
 device_env = test_env
-device_env.append('PYTHONPATH', meson.project_source_root() / 'tests/gpu')
+device_env.append('PYTHONPATH', meson.project_source_root() / 'tests/gpu', meson.project_source_root() / 'tests/plugin')
 foreach name, suite : {'header': 'unit', 'kernels': 'unit', 'planted': 'scripts'}
   test('device_' + name, python,
     args: [pytest, '--junit-xml', test_results / f'device_@name@.xml', files(f'test_@name@.py')],

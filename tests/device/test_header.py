@@ -1,12 +1,14 @@
 """The GPU's branches of <margay/kernel.hpp> keep its promises, seen through tests/gpu/plugins/probe.cpp."""
 
 import random
+import re
 import struct
 
 import pytest
 
 import probe
-from on_fibers import Answer, Outcome, Request, reply, serve
+import slips
+from on_fibers import Answer, DeviceError, Outcome, Request, reply, serve
 from probe import Description, Op, word
 
 # The three ways to serve a batch, and the lanes in a team of each.
@@ -79,3 +81,23 @@ def test_one_flows_calls_run_in_order_and_different_flows_do_not_wait_for_each_o
     assert turns != sorted(turns)
     for flow in range(7):
         assert turns[flow::7] == sorted(turns[flow::7])
+
+
+def test_a_checked_kernel_may_use_all_of_each_view():
+    assert {answer.outcome for answer in serve("slips", [slips.INSIDE])} == {Outcome.REPLY}
+
+
+@pytest.mark.parametrize(("body", "message"), slips.OUTSIDE.items(), ids=slips.OUTSIDE.values())
+def test_a_checked_kernel_traps_at_a_bad_index_once_it_has_told_the_host(body, message):
+    with pytest.raises(DeviceError, match=f"a thread trapped: {re.escape(message)}"):
+        serve("slips", [[body]], seed=len(message))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_of_many_bad_indices_at_once_one_is_told_whole(seed):
+    batch = [slips.request(slips.Target.PER_WORKER, 100), slips.request(slips.Target.ON_CHIP, 200)]
+    whole = (
+        "100 of a view of per_worker memory, whose size is 5|200 of a view of on_chip memory, whose size is 6"
+    )
+    with pytest.raises(DeviceError, match=whole):
+        serve("slips", [batch] * 2, seed=seed, workers=2)

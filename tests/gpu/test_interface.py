@@ -100,6 +100,8 @@ def test_each_call_of_a_batch_has_its_own_ending(dpu, team):
         (Op.CLAIM_WORDS(probe.ROOM // 4), Status.OK, bytes(probe.ROOM)),
         (Op.CLAIM_WORDS(probe.ROOM // 4 + 1), Status.KERNEL_ERROR, b""),
         (Op.CLAIM_WORDS(2**30 + 1), Status.KERNEL_ERROR, b""),  # Four bytes, if the product wrapped.
+        (Op.CLAIM(2**16 + 4), Status.KERNEL_ERROR, b""),  # Or if a length were cut to 16 bits,
+        (Op.CLAIM_UNZEROED(4) + b"\1\0\0\0", Status.KERNEL_ERROR, b""),  # or 2**32 + 4 to 32.
         (Op.SOIL()[:-1], Status.BAD_REQUEST, b""),  # Seven bytes hold only one whole word.
     ]
     # Turned, so that each ending follows every other in the same place of the worker's table.

@@ -48,6 +48,8 @@ def test_a_built_in_kernel_with_a_wrong_name_or_argument(kernel, args, phrases):
         ({"needed": 1, "default_batch": 0}, "default batch is 0"),
         ({"needed": 1, "default_batch": 257}, "default batch is 257"),
         ({"needed": 1, "room": 65508}, "reply room is more than"),
+        ({"needed": 1, "room": 2**16 + 16}, "reply room is more than"),
+        ({"needed": 1, "room": 2**32 + 16}, "reply room is 4 GiB or more"),
     ],
 )
 def test_a_plug_in_whose_set_up_cannot_be_met(args, phrase):

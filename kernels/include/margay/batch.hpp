@@ -37,13 +37,14 @@ class Batch {
   [[nodiscard]] MARGAY_FN Team team() const { return {lane_.index, lane_.lanes, lane_.all}; }
 
   /// A call whose team is the calling lane alone. Any lane may read it; one lane ends it.
-  MARGAY_FN Call operator[](unsigned index) const { return {state_, index, Team{}}; }
+  MARGAY_FN Call operator[](unsigned index) const { return call_for(Team{}, index); }
   /// A call whose team is the whole worker, so that all its lanes end it together.
-  [[nodiscard]] MARGAY_FN Call call(unsigned index) const { return {state_, index, team()}; }
+  [[nodiscard]] MARGAY_FN Call call(unsigned index) const { return call_for(team(), index); }
 
   template <class T, bool kOnChip>
   [[nodiscard]] MARGAY_FN View<T> own(WorkerMemory<T, kOnChip> memory) const {
-    return {reinterpret_cast<T*>((kOnChip ? on_chip_ : state_.spec.own) + memory.offset_), memory.count_};
+    return {reinterpret_cast<T*>((kOnChip ? on_chip_ : state_.spec.own) + memory.offset_), memory.count_,
+            kOnChip ? detail::Viewed::kOnChip : detail::Viewed::kPerWorker};
   }
 
   /// Runs `serve_call(team, call)` for every call, a warp a call on the GPU. Under `dispatch: flow`, one
@@ -62,6 +63,11 @@ class Batch {
   }
 
  private:
+  [[nodiscard]] MARGAY_FN Call call_for(Team team, unsigned index) const {
+    detail::check_index(detail::Viewed::kBatch, size(), index);
+    return {state_, index, team};
+  }
+
   MARGAY_FN static unsigned scatter(std::uint64_t flow) {
     return static_cast<unsigned>(flow * 0xD6E8FEB86659FD93U >> 40U);
   }

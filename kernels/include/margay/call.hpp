@@ -14,7 +14,8 @@ class Call {
   template <class T = std::uint8_t>
   [[nodiscard]] MARGAY_FN View<const T> request() const {
     static_assert(alignof(T) <= ring::kAlignment);
-    return {reinterpret_cast<const T*>(body_), static_cast<unsigned>(body_bytes_ / sizeof(T))};
+    return {reinterpret_cast<const T*>(body_), static_cast<unsigned>(body_bytes_ / sizeof(T)),
+            detail::Viewed::kRequest};
   }
 
   /// The same for all requests from one client address and port, and almost surely for no other. Never zero.
@@ -25,8 +26,9 @@ class Call {
   /// Answers with `count` zeroed elements for the kernel to fill. Asking for more than the reply room is a
   /// kernel error, and gives an empty view.
   template <class T = std::uint8_t>
-  MARGAY_FN View<T> reply(unsigned count) const {  // NOLINT(modernize-use-nodiscard): zeros are an answer
-    team_.sync();                                  // Other lanes may still be writing an earlier reply.
+  MARGAY_FN View<T> reply(std::size_t count) const {  // NOLINT(modernize-use-nodiscard): zeros are an answer
+    // Other lanes may still be writing an earlier reply.
+    team_.sync();
     const View<T> out = reply_unzeroed<T>(count);
     const unsigned bytes = ring::aligned(static_cast<unsigned>(out.size() * sizeof(T)));
     for (const unsigned i : team_.share(bytes / ring::kAlignment)) {
@@ -42,16 +44,21 @@ class Call {
 
   /// Like `reply`, but the kernel must write every byte: what it skips is an earlier client's data.
   template <class T = std::uint8_t>
-  [[nodiscard]] MARGAY_FN View<T> reply_unzeroed(unsigned count) const {
+  [[nodiscard]] MARGAY_FN View<T> reply_unzeroed(std::size_t count) const {
     static_assert(alignof(T) <= ring::kAlignment);
     const bool fits = count <= room_bytes_ / sizeof(T);
-    const unsigned granted = fits ? count : 0;
+    const unsigned granted = fits ? static_cast<unsigned>(count) : 0;
     end(fits ? ring::Outcome::kReply : ring::Outcome::kKernelError, granted * sizeof(T));
-    return {reinterpret_cast<T*>(room_), granted};
+    if (!fits) [[unlikely]] {
+      constexpr std::uint64_t kMost = ~std::uint64_t{0};
+      explain(detail::ErrorCause::kReplyTooLong, count <= kMost / sizeof(T) ? count * sizeof(T) : kMost);
+    }
+    return {reinterpret_cast<T*>(room_), granted, detail::Viewed::kReply};
   }
 
   MARGAY_FN void fail(Failure failure = Failure::kBadRequest) const {
     end(failure == Failure::kBadRequest ? ring::Outcome::kBadRequest : ring::Outcome::kKernelError, 0);
+    if (failure != Failure::kBadRequest) explain(detail::ErrorCause::kFailed, 0);
   }
 
   /// Sends nothing. The request counts as one-way.
@@ -67,7 +74,7 @@ class Call {
               std::size_t{descriptor.body_at} * ring::kAlignment},
         room_{state.spec.region + state.spec.replies.offset + state.reply_at +
               std::size_t{descriptor.room_at} * ring::kAlignment},
-        result_{&state.results[index]},
+        state_{&state},
         flow_{descriptor.flow},
         body_bytes_{descriptor.body_bytes},
         room_bytes_{descriptor.room_bytes},
@@ -75,12 +82,21 @@ class Call {
         team_{team} {}
 
   MARGAY_FN void end(ring::Outcome outcome, std::size_t bytes) const {
-    if (team_.leads()) *result_ = {outcome, static_cast<std::uint16_t>(bytes)};
+    // No reply is longer than its room, whose length the ring carried in as few bits.
+    static_assert(sizeof(ring::Result::reply_bytes) == sizeof(ring::Descriptor::room_bytes));
+    if (team_.leads()) state_->results[index_] = {outcome, static_cast<std::uint16_t>(bytes)};
+  }
+
+  /// A result has no place for the cause of a kernel error, so that goes to the host, for `margay-host try`.
+  MARGAY_FN void explain(detail::ErrorCause cause, std::uint64_t asked_bytes) const {
+    if (!team_.leads()) return;
+    detail::store_relaxed(state_->spec.mailbox->error_cause, cause);
+    detail::store_relaxed(state_->spec.mailbox->asked_bytes, asked_bytes);
   }
 
   const std::byte* body_;
   std::byte* room_;
-  ring::Result* result_;
+  detail::WorkerState* state_;
   std::uint64_t flow_;
   unsigned body_bytes_;
   unsigned room_bytes_;

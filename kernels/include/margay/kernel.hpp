@@ -11,14 +11,19 @@
 #include "portable.hpp"
 
 #ifdef MARGAY_BUILT_IN
-#define MARGAY_DETAIL_ENTRY(name) margay_kernel_##name
+#define MARGAY_DETAIL_SYMBOL(symbol, name) symbol##_##name
 #else
-#define MARGAY_DETAIL_ENTRY(name) margay_kernel
+#define MARGAY_DETAIL_SYMBOL(symbol, name) symbol
 #endif
 
-#define MARGAY_KERNEL(name, Type)                                                        \
-  extern "C" __attribute__((visibility("default"))) const ::margay::detail::KernelTable* \
-  MARGAY_DETAIL_ENTRY(name)() {                                                          \
-    static const auto table = ::margay::detail::make_table<Type>(#name);                 \
-    return &table;                                                                       \
+#define MARGAY_DETAIL_EXPORT extern "C" __attribute__((visibility("default")))
+
+#define MARGAY_KERNEL(name, Type)                                                                         \
+  MARGAY_DETAIL_EXPORT const ::margay::detail::PluginInfo* MARGAY_DETAIL_SYMBOL(margay_plugin_info,       \
+                                                                                name)() {                 \
+    return &::margay::detail::kPluginInfo;                                                                \
+  }                                                                                                       \
+  MARGAY_DETAIL_EXPORT const ::margay::detail::KernelTable* MARGAY_DETAIL_SYMBOL(margay_kernel, name)() { \
+    static const auto table = ::margay::detail::make_table<Type>(#name);                                  \
+    return &table;                                                                                        \
   }

@@ -96,12 +96,12 @@ class Setup {
   /// A copy of a vector, array or string for all the service's workers to read.
   template <class Values, class T = typename Values::value_type>
   View<const T> read_only(const Values& values) {
-    return allocate<T>(values.data(), values.size());
+    return allocate<T>(values.data(), values.size(), detail::Viewed::kReadOnly);
   }
   /// Zeroed memory that all the service's workers on this host may write.
   template <class T>
   View<T> shared(std::size_t count) {
-    return allocate<T>(nullptr, count);
+    return allocate<T>(nullptr, count, detail::Viewed::kShared);
   }
   template <class T>
   PerWorker<T> per_worker(std::size_t count) {
@@ -118,12 +118,12 @@ class Setup {
   }
 
   /// The most bytes in a reply. Without one of these two, replies are empty.
-  void reply_room(unsigned bytes) {
-    needs_.room_bytes = bytes;
+  void reply_room(std::size_t bytes) {
+    needs_.room_bytes = checked_room(bytes);
     needs_.room_like_request = 0;
   }
-  void reply_room_like_request(unsigned extra_bytes = 0) {
-    needs_.room_bytes = extra_bytes;
+  void reply_room_like_request(std::size_t extra_bytes = 0) {
+    needs_.room_bytes = checked_room(extra_bytes);
     needs_.room_like_request = 1;
   }
   /// Threads in a GPU worker: a multiple of 32 up to 1024, by default 128.
@@ -171,6 +171,13 @@ class Setup {
     }
   }
 
+  /// The host holds the room to its own limit, once it is sure to see all of it.
+  static std::uint32_t checked_room(std::size_t bytes) {
+    if (!std::in_range<std::uint32_t>(bytes))
+      throw std::length_error{"the kernel's reply room is 4 GiB or more"};
+    return static_cast<std::uint32_t>(bytes);
+  }
+
   template <class T>
   static unsigned checked_count(std::size_t count) {
     static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= ring::kAlignment);
@@ -179,11 +186,11 @@ class Setup {
   }
 
   template <class T>
-  View<T> allocate(const T* initial, std::size_t count) {
+  View<T> allocate(const T* initial, std::size_t count, detail::Viewed viewed) {
     const unsigned size = checked_count<T>(count);
     void* memory = nullptr;
     detail::throw_if(host_.allocate(host_.host, initial, size * sizeof(T), &memory));
-    return {static_cast<T*>(memory), size};
+    return {static_cast<T*>(memory), size, viewed};
   }
 
   template <class T, bool kOnChip>

@@ -86,7 +86,9 @@ class Probe {
         call.reply<Word>(operand);
         return;
       case Op::kClaimUnzeroed:
-        static_cast<void>(call.reply_unzeroed(operand));
+        // A third word holds the size's upper half.
+        static_cast<void>(
+            call.reply_unzeroed(operand + (words.size() > 2 ? std::size_t{words[2]} << 32U : 0)));
         return;
       case Op::kCopyFrom: {
         const auto rest = call.request().part(operand, call.request().size() - operand);

@@ -26,7 +26,7 @@ class Settings {
     told << "\non_chip_room=" << setup.on_chip_room();
 
     text_ = setup.read_only(told.str());
-    setup.reply_room(setup.arg("room", text_.size()));
+    setup.reply_room(setup.arg<std::size_t>("room", text_.size()));
     setup.threads(setup.arg("threads", 64U));
     setup.default_batch(setup.arg("default_batch", 1U));
   }

@@ -6,8 +6,21 @@
 #include "ring/format.hpp"
 
 /// What margay-host and a compiled kernel share: plain data and C functions, so that the two may come from
-/// different compilers. It is versioned by ring::kFormat.
+/// different compilers. Plug-ins outlive releases, so nothing here moves or grows: released_layout.hpp pins
+/// it. What is new takes spare bytes, or lies behind PluginInfo.
 namespace margay::detail {
+
+/// What a plug-in's second symbol, `margay_plugin_info`, returns. A later version may append fields.
+struct PluginInfo {
+  std::uint32_t version;  ///< First in every version.
+  std::uint32_t feature_count;
+  /// The names of what the plug-in can do beyond its version. A host passes over those it does not know.
+  const char* const* features;
+};
+
+/// A host refuses a plug-in of a later version than its own. So raise this only for a change that an earlier
+/// host would misread, and make any other a feature. Version 1 is a plug-in with no second symbol.
+inline constexpr std::uint32_t kPluginVersion = 2;
 
 inline constexpr unsigned kWarp = 32;
 
@@ -18,6 +31,33 @@ MARGAY_FN constexpr std::uint32_t order_word(std::uint32_t serial, Order order) 
   return serial << 2U | static_cast<std::uint32_t>(order);
 }
 MARGAY_FN constexpr Order order_of(std::uint32_t word) { return static_cast<Order>(word & 3U); }
+
+/// The plug-in's workers fill in Mailbox::error_cause and Mailbox::asked_bytes.
+inline constexpr const char* kErrorCausesFeature = "error_causes";
+
+/// Why a call ended in a kernel error. A call with no ending leaves no word.
+enum class ErrorCause : std::uint32_t { kNone, kFailed, kReplyTooLong };
+
+/// What a view shows, so that an error can name it.
+enum class Viewed : std::uint32_t {
+  kNone,
+  kOther,
+  kBatch,
+  kRequest,
+  kReply,
+  kPerWorker,
+  kOnChip,
+  kShared,
+  kReadOnly,
+};
+
+/// An access outside a view, which a plug-in that was built with MARGAY_CHECKED has found.
+struct BadIndex {
+  Viewed viewed;  ///< Written last.
+  std::uint32_t view_size;
+  std::int64_t index;
+  std::int64_t part_size;  ///< Negative unless the access is View::part.
+};
 
 /// How the host talks to one worker. It lies in host memory that no DPU can reach.
 struct alignas(128) Mailbox {
@@ -30,6 +70,10 @@ struct alignas(128) Mailbox {
   std::uint32_t acknowledged;
   std::uint32_t violated;  ///< The DPU broke the ring protocol, and the worker has parked itself.
   std::uint32_t pulse;     ///< Goes up by one as a batch begins and as it ends, so it is odd inside one.
+  // Written by the workers of plug-ins from version 2 on.
+  ErrorCause error_cause;     ///< Of the latest call that had one. The host may reset it between batches.
+  std::uint64_t asked_bytes;  ///< The reply that was too long.
+  BadIndex bad_index;         ///< From a GPU worker, just before it traps.
 };
 
 /// What is fixed about a worker for as long as the host runs.
@@ -63,6 +107,7 @@ struct WorkerState {
   std::uint32_t unsound;
   std::uint32_t pulse;
   Step step;
+  std::uint32_t trapping;  ///< A lane of this GPU worker is reporting a bad index.
   ring::BatchHeader header;
   // C arrays, since device code cannot call std::array's members.
   ring::Descriptor descriptors[ring::kMaxBatch];  // NOLINT(modernize-avoid-c-arrays)

@@ -1,22 +1,29 @@
 #pragma once
 
+#include <array>
+
 #include "../setup.hpp"
+#include "released_layout.hpp"
 #include "worker_loop.hpp"
 
 /// Builds a kernel's entry table. Device code cannot be linked across dlopen, so each kernel carries its
 /// own worker loop and launches itself.
 namespace margay::detail {
 
+// Not inline, or the loader would give all of a host's plug-ins the first one's copy.
+constexpr std::array kFeatures{kErrorCausesFeature};
+constexpr PluginInfo kPluginInfo{kPluginVersion, kFeatures.size(), kFeatures.data()};
+
 #ifdef __CUDACC__
 
 template <class Kernel>
 __global__ void run_workers(const __grid_constant__ Kernel kernel, const WorkerSpec* specs) {
-  __shared__ WorkerState state;
+  WorkerState& state = block_state();
   extern __shared__ Chunk dynamic_shared[];
   if (threadIdx.x == 0) {
     state.spec = specs[blockIdx.x];
     state.published = nullptr;
-    state.order = state.polls = state.pulse = 0;
+    state.order = state.polls = state.pulse = state.trapping = 0;
   }
   __syncthreads();
   WorkerLoop loop{state, reinterpret_cast<std::byte*>(dynamic_shared), Lane{threadIdx.x, blockDim.x, kWarp}};

@@ -4,6 +4,8 @@
 #include <cuda/atomic>
 #endif
 
+#include <type_traits>
+
 #include "abi.hpp"
 
 /// Loads and stores of words that the other side of a ring or mailbox also uses. On the GPU they have
@@ -15,7 +17,9 @@ MARGAY_FN Word load_acquire(Word& word) {
 #ifdef __CUDA_ARCH__
   return cuda::atomic_ref<Word, cuda::thread_scope_system>{word}.load(cuda::memory_order_acquire);
 #else
-  return __atomic_load_n(&word, __ATOMIC_ACQUIRE);
+  std::remove_const_t<Word> value{};
+  __atomic_load(&word, &value, __ATOMIC_ACQUIRE);
+  return value;
 #endif
 }
 
@@ -24,7 +28,7 @@ MARGAY_FN void store_release(Word& word, Word value) {
 #ifdef __CUDA_ARCH__
   cuda::atomic_ref<Word, cuda::thread_scope_system>{word}.store(value, cuda::memory_order_release);
 #else
-  __atomic_store_n(&word, value, __ATOMIC_RELEASE);
+  __atomic_store(&word, &value, __ATOMIC_RELEASE);
 #endif
 }
 
@@ -34,7 +38,7 @@ MARGAY_FN void store_relaxed(Word& word, Word value) {
 #ifdef __CUDA_ARCH__
   cuda::atomic_ref<Word, cuda::thread_scope_system>{word}.store(value, cuda::memory_order_relaxed);
 #else
-  __atomic_store_n(&word, value, __ATOMIC_RELAXED);
+  __atomic_store(&word, &value, __ATOMIC_RELAXED);
 #endif
 }
 

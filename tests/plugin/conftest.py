@@ -1,0 +1,1 @@
+from gpu.conftest import backend, cuda, why_no_gpu  # noqa: F401
