@@ -1,5 +1,6 @@
 """margay-host try."""
 
+import re
 import struct
 from pathlib import Path
 
@@ -73,6 +74,35 @@ def test_failed_requests_are_named_and_the_rest_still_run(tmp_path):
     assert (result.returncode, result.stdout) == (1, b"ffff\n")
     assert b"request 1 (8 bytes): bad request" in result.stderr
     assert b"request 2 (8 bytes): kernel error" in result.stderr
+
+
+def test_each_cause_of_a_kernel_error_has_its_own_message(backend, tmp_path):
+    failed, unended = "the kernel called fail(", "the kernel did not end the call"
+    cases = [
+        (Op.FAIL_AS_ERROR(), failed),
+        (Op.END_IN_NOTHING(), unended),
+        (Op.CLAIM(1025), "the kernel asked for a reply of 1025 bytes, and its reply room is 1024"),
+        (Op.END_IN_NOTHING(), unended),
+        (Op.CLAIM_WORDS(2**30 + 1), f"the kernel asked for a reply of {2**32 + 4} bytes"),
+    ]
+    result = try_kernel(
+        plug_in("probe"), *write_requests(tmp_path, *(body for body, _ in cases)), backend=backend
+    )
+    assert (result.returncode, result.stdout) == (1, b"")
+    for number, (_, cause) in enumerate(cases, 1):
+        assert f"request {number} (8 bytes): kernel error: {cause}" in result.stderr.decode()
+
+
+def test_a_kernel_with_no_reply_room_is_told_so():
+    result = try_kernel(plug_in("settings"), "--arg", "needed=1", "--arg", "room=0")
+    assert b"bytes, and its reply room is 0" in result.stderr
+
+
+def test_the_manual_gives_the_default_timeout_in_a_form_that_is_taken():
+    manual = (Path(__file__).resolve().parents[2] / "docs/kernels.md").read_text()
+    (default,) = re.findall(r"^\| `--timeout \w+` \| `?(\w+)", manual, re.MULTILINE)
+    assert output_of("echo", "--timeout", default, stdin=b"a") == b"a"
+    assert f"TIME={default} " in try_kernel("--help").stdout.decode()
 
 
 def test_a_kernel_that_never_ends_is_given_up():

@@ -1,7 +1,8 @@
-"""The commands in docs/kernels.md work as printed, against an installed margay."""
+"""The commands in the pages on kernels work as printed, against an installed margay."""
 
 import os
 import re
+import shlex
 import shutil
 import struct
 import subprocess
@@ -11,13 +12,12 @@ import pytest
 
 import loopback
 from rig import programs
-from rig.errors import UnavailableError
+from rig.errors import UnavailableError, require_tool
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 EXAMPLES = CHECKOUT / "kernels/examples"
-BLOCKS = re.findall(
-    r"^```\w*\n(.*?)^```", (CHECKOUT / "docs/kernels.md").read_text(), re.MULTILINE | re.DOTALL
-)
+PAGES = "".join((CHECKOUT / "docs" / page).read_text() for page in ("kernels.md", "debugging-kernels.md"))
+BLOCKS = re.findall(r"^```\w*\n(.*?)^```", PAGES, re.MULTILINE | re.DOTALL)
 
 
 def block(beginning):
@@ -42,11 +42,11 @@ def shell(tmp_path_factory):
         "PKG_CONFIG_SYSROOT_DIR": str(root),
     }
 
-    def run(script, folder):
+    def run(script, folder, status=0):
         command = ["bash", "-euo", "pipefail", "-c", script]
         result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-        assert result.returncode == 0, result.stdout + result.stderr
-        return result.stdout
+        assert result.returncode == status, result.stdout + result.stderr
+        return result.stdout if status == 0 else result.stderr
 
     return run
 
@@ -72,7 +72,7 @@ def test_the_listing_is_the_example():
 
 def test_gxx_builds_a_plug_in_that_answers_as_shown(shell, built_by):
     *commands, shown = block("$ python3 -c").splitlines(keepends=True)
-    assert shell("".join(line.removeprefix("$ ") for line in commands), built_by("g++ ")) == shown
+    assert shell("".join(line.removeprefix("$ ") for line in commands), built_by("g++ -O3")) == shown
 
 
 def test_nvcc_builds_a_plug_in_for_both_backends(backend, built_by):
@@ -98,3 +98,32 @@ def test_meson_builds_both_examples_and_they_serve(backend, built_by):
         sensor.send(frame)
         sensor.send(frame)
         assert sensor.call(frame) == struct.pack("<4q", 3, 6, 9, 12)
+
+
+def folder_with_scale(folder, right, wrong):
+    (folder / "scale.cpp").write_text((EXAMPLES / "scale.cpp").read_text().replace(right, wrong))
+    (folder / "in.bin").write_bytes(struct.pack("<3f", 1, 2, 3))
+    return folder
+
+
+def test_a_checked_build_names_the_index_and_gdb_its_line(shell, tmp_path):
+    folder = folder_with_scale(tmp_path, "in[i]", "in[i + 1]")
+    assert block("the kernel used") in shell(block("g++ -g -DMARGAY_CHECKED -shared"), folder, status=1)
+
+    require_tool("gdb", "gdb")
+    lines = (folder / "scale.cpp").read_text().splitlines()
+    (number,) = (number for number, line in enumerate(lines, 1) if "in[i + 1]" in line)
+    assert f"at scale.cpp:{number}\n" in shell(block("gdb -batch"), folder)
+    stopped = shell("printf 'print *in.data_@in.size_\\n' | " + block("gdb -ex"), folder)
+    assert "$1 = {1, 2, 3}" in stopped
+
+
+def test_the_sanitizers_find_a_read_past_the_kernels_own_members(shell, tmp_path):
+    folder = folder_with_scale(tmp_path, "factor * in[i]", "(&factor)[i] * in[i]")
+    script = block("g++ -g -DMARGAY_CHECKED -fsanitize")
+    # As in tools/test: GCC 12's sanitizers can fail under the address randomisation of newer systems.
+    if subprocess.run(["setarch", "-R", "true"], capture_output=True).returncode == 0:
+        script = f"setarch -R bash -ec {shlex.quote(script)}"
+    said = shell(script, folder, status=1)
+    assert re.search("heap-buffer-overflow|insufficient space", said)
+    assert "scale.cpp:14" in said
