@@ -87,11 +87,13 @@ TEST(Fibers, FindABarrierThatOneThreadNeverReaches) {
 }
 
 TEST(Fibers, FindThreadsThatReachOneBarrierByDifferentCalls) {
-  expect_fault("different barriers", [] {
+  const auto kernel = [] {
     const auto sync = [] { sync_block(); };
     if (thread() == 40) sync();
     if (thread() != 40) sync();
-  });
+  };
+  expect_fault("different barriers", kernel);
+  expect_fault("thread 40 waits at: addr2line", kernel);
 }
 
 TEST(Fibers, FindAWritePastTheSharedMemoryOfTheLaunch) {

@@ -23,6 +23,7 @@ class Fiber {
                    if (!cancelled_) body();
                  } catch (const Cancelled&) {
                  }
+                 finished_ = true;
                  depart(nullptr, callers_);
                  return std::move(caller_);
                }} {}
@@ -33,7 +34,7 @@ class Fiber {
     if (!finished()) resume();
   }
 
-  [[nodiscard]] bool finished() const { return !fiber_; }
+  [[nodiscard]] bool finished() const { return finished_; }
 
   /// Runs the function until it suspends or returns.
   void resume() {
@@ -88,6 +89,7 @@ class Fiber {
   Extent own_;
   Extent callers_;
   bool cancelled_ = false;
+  bool finished_ = false;
   boost::context::fiber caller_;
   boost::context::fiber fiber_;
 };
