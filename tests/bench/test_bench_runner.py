@@ -54,7 +54,7 @@ def test_median_decides_the_exit_status(run, values, status):
     assert run(idle=lambda _: [Figure("ratio", values, at_least=2), Figure("no target", [0])])[0] == status
 
 
-@pytest.mark.parametrize("argument", ["idel", "--repeats=0", "--seconds=x", "--stall-after=nan"])
+@pytest.mark.parametrize("argument", ["idel", "--repeats=0", "--seconds=x", "--stall-after=nan", "baseline"])
 def test_bad_usage_exits_2(argument):
     with pytest.raises(SystemExit, match="2"):
         options.parse([argument])

@@ -28,6 +28,7 @@ BENCHMARKS = {
     "memory": Benchmark("Memory at 1, 10 and 100 times the usual workers", 2, 1),
     "verbs": Benchmark("Work requests and doorbells on the verbs link", 2, 3),
     "lenet-cpu": Benchmark("lenet on one core beside ONNX Runtime", 3, 1),
+    "baseline": Benchmark("Instructions and packet rate beside the build that --baseline names", 9, 2),
 }
 
 
@@ -72,13 +73,18 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
         help="a pause this long fails a benchmark (default: %(default)s)",
     )
     add("--output", type=Path, metavar="FOLDER", help="where results go (default: build/bench)")
+    add("--baseline", type=Path, metavar="FOLDER", help="another finished build, for `baseline`")
     options = parser.parse_intermixed_args(arguments)
     if unknown := [name for name in options.names if name not in BENCHMARKS]:
         parser.error(f"there is no benchmark {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")
-    options.names = list(dict.fromkeys(options.names or BENCHMARKS))
+    if "baseline" in options.names and not options.baseline:
+        parser.error("`baseline` needs --baseline FOLDER")
+    usual = [name for name in BENCHMARKS if name != "baseline" or options.baseline]
+    options.names = list(dict.fromkeys(options.names or usual))
     # The command has moved to the top of the checkout by now.
     called_from = Path(os.environ.get("MARGAY_CALLED_FROM", ""))
     options.output = called_from / options.output if options.output else Path("build/bench")
+    options.baseline = options.baseline and called_from / options.baseline
     return options
 
 

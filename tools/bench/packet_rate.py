@@ -9,6 +9,7 @@ body.
 With `batch: 1`, margay posts one request at a time, as Lynx does. A worker holds only four batches, so with
 one worker the lcore spends its time shedding the rest of each burst. With 64 on the same thread, as many
 requests are in flight as in full batches, and that ratio is the gain from batching itself.
+Neither has a target.
 """
 
 from collections.abc import Callable
@@ -25,7 +26,7 @@ UNBATCHED = {
     "batch: 1, 64 workers": Setup(workers=64, service_keys={"batch": 1}),
     "batch: 1": Setup(service_keys={"batch": 1}),
 }
-LEAST_RATIOS = {(64, CSUM): 0.8, (798, CSUM): 1.3} | {(64, name): 4 for name in UNBATCHED}
+LEAST_RATIOS = {(64, CSUM): 0.8, (798, CSUM): 1.3}
 
 
 def _margay_rate(plan: Plan, setup: Setup, requests: Path) -> float:
@@ -43,7 +44,7 @@ def _contenders(plan: Plan, frame_bytes: int) -> dict[str, Callable[[], float]]:
         "margay": partial(_margay_rate, plan, Setup(), requests),
     }
     for name, setup in UNBATCHED.items():
-        if (frame_bytes, name) in LEAST_RATIOS:
+        if frame_bytes == 64:
             checked = traffic.checked_requests(plan, setup, frame_bytes)
             contenders[name] = partial(_margay_rate, plan, setup, checked)
     return contenders

@@ -58,6 +58,8 @@ class Plan:
     seconds: int
     stall_s: float
     """A pause this long fails a run."""
+    baseline: Path | None = None
+    """Another build to measure beside."""
 
     def interleave(self, contenders: Mapping[Key, Callable[[], Result]]) -> dict[Key, list[Result]]:
         """Runs each once a round. Every other round goes backwards, so that a drift favours nobody."""

@@ -24,9 +24,8 @@ def measure(name: str, options: argparse.Namespace) -> list[Figure]:
     usual = BENCHMARKS[name]
     with namespace.scratch() as folder:
         repeats, seconds = options.repeats or usual.repeats, options.seconds or usual.seconds
-        return list(
-            module_of(name).measure(Plan(folder, Cpus.choose(), repeats, seconds, options.stall_after))
-        )
+        plan = Plan(folder, Cpus.choose(), repeats, seconds, options.stall_after, options.baseline)
+        return list(module_of(name).measure(plan))
 
 
 def run(options: argparse.Namespace) -> int:

@@ -1,0 +1,64 @@
+"""This build beside another, such as the last release's, which --baseline names.
+
+The loads and the methods are those of `lcore-cost` and `packet-rate`, with one worker. Each build runs its
+own margay-nf and margay-host. Instructions hardly vary, so they have a target. Rates do, so the baseline runs
+twice a round, and the ratio of those two runs shows how far noise alone moves a ratio.
+"""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+from unittest import mock
+
+from rig import programs
+
+from . import lcore_cost, replay, traffic
+from .figures import Figure, ratios
+from .plan import Plan
+from .serving import Setup
+
+MOST_INSTRUCTIONS = 1.03
+OURS, THEIRS, AGAIN = "this build", "baseline", "baseline again"
+
+Result = TypeVar("Result")
+
+
+def _with_build(folder: Path, run: Callable[[], Result]) -> Result:
+    with mock.patch.dict(os.environ, MARGAY_BUILD_DIR=str(folder)):
+        return run()
+
+
+def _compare(plan: Plan, builds: dict[str, Path], size: int) -> list[Figure]:
+    for folder in set(builds.values()):
+        requests = _with_build(folder, partial(traffic.checked_requests, plan, Setup(), size))
+    count, serve = (partial(each, plan, Setup(), requests) for each in (lcore_cost.count, replay.run))
+    twice = replace(plan, repeats=min(plan.repeats, 2))
+    counts = twice.interleave({name: partial(_with_build, builds[name], count) for name in (OURS, THEIRS)})
+    runs = plan.interleave({name: partial(_with_build, folder, serve) for name, folder in builds.items()})
+
+    own = {name: [each.own for each in counts[name]] for name in counts}
+    rates = {name: [run.rate / 1e6 for run in runs[name]] for name in runs}
+    of_size = f", {size} bytes"
+    return [
+        *(Figure(name + of_size, own[name], unit="instructions a request") for name in own),
+        Figure(
+            f"{OURS} / {THEIRS}{of_size}",
+            ratios(own[OURS], own[THEIRS]),
+            at_most=MOST_INSTRUCTIONS,
+            unit="ratio of instructions",
+        ),
+        *(Figure(name + of_size, rates[name], unit="million/s") for name in (OURS, THEIRS)),
+        *(
+            Figure(f"{name} / {THEIRS}{of_size}", ratios(rates[name], rates[THEIRS]), unit="ratio of rates")
+            for name in (OURS, AGAIN)
+        ),
+    ]
+
+
+def measure(plan: Plan) -> list[Figure]:
+    assert plan.baseline, "the command line requires it"
+    builds = {OURS: programs.built(programs.NF).parents[1], THEIRS: plan.baseline, AGAIN: plan.baseline}
+    return [figure for size in (64, 798) for figure in _compare(plan, builds, size)]
