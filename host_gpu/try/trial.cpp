@@ -1,21 +1,17 @@
 #include "try/trial.hpp"
 
-#include <margay/detail/checks.hpp>
-
 #include <algorithm>
 #include <thread>
 
 #include "base/errors.hpp"
 #include "plugin/library.hpp"
 #include "ring/batch_writer.hpp"
-#include "try/mailbox_tap.hpp"
 
 namespace margay::host {
 
 Trial::Trial(const config::Config& config)
     : service_{config.services.front()},
-      workers_{config, 0,
-               std::make_unique<MailboxTap>(open_device(config.hosts.front(), config.idle), mailbox_)},
+      workers_{config, 0, open_device(config.hosts.front(), config.idle)},
       loan_{workers_.lend({.links = {{{service_.name, 1, service_.max_body(), true}}}})},
       count_{loan_.layout().first_count} {}
 
@@ -32,12 +28,12 @@ Trial::Answer Trial::call(std::span<const std::byte> body) {
   request_at_ = requests.after(request_at_, header.request_bytes);
   reply_at_ = replies.after(reply_at_, header.reply_bytes);
 
-  detail::store_relaxed(mailbox_->error_cause, detail::ErrorCause::kNone);
+  detail::store_relaxed(loan_.mailbox(0).error_cause, detail::ErrorCause::kNone);
   const std::uint64_t counter = ring::Counter::of(count_).word;
   detail::store_release(*reinterpret_cast<std::uint64_t*>(region + link.published_at), counter);
   const Time deadline = Clock::now() + service_.timeout;
   while (detail::load_acquire(*reinterpret_cast<std::uint64_t*>(region + link.done_at)) != counter) {
-    require_running();
+    workers_.require_running();
     if (Clock::now() > deadline)
       throw Error{"the kernel did not finish in {:g} s; if it is only slow, raise --timeout",
                   seconds(service_.timeout)};
@@ -52,28 +48,19 @@ Trial::Answer Trial::call(std::span<const std::byte> body) {
           result.outcome == ring::Outcome::kKernelError ? error_cause(ticket.room_bytes) : ""};
 }
 
-void Trial::require_running() {
-  try {
-    workers_.require_running();
-  } catch (const Error&) {
-    // Only a GPU worker leaves a bad index here. On the CPU, the plug-in prints it.
-    if (detail::load_acquire(mailbox_->bad_index.viewed) == detail::Viewed::kNone) throw;
-    throw Error{"{}", detail::describe(mailbox_->bad_index)};
-  }
-}
-
 std::string Trial::error_cause(std::uint32_t room_bytes) const {
   if (!describe_kernel(service_.kernel).features.contains(detail::kErrorCausesFeature)) {
     return "it failed, did not end the call, or asked for more than its reply room; rebuild the plug-in to "
            "learn which";
   }
-  if (mailbox_->error_cause == detail::ErrorCause::kFailed)
+  const detail::Mailbox& mailbox = loan_.mailbox(0);
+  if (mailbox.error_cause == detail::ErrorCause::kFailed)
     return "the kernel called fail(Failure::kKernelError)";
-  if (mailbox_->error_cause == detail::ErrorCause::kReplyTooLong) {
+  if (mailbox.error_cause == detail::ErrorCause::kReplyTooLong) {
     return fmt::format(
         "the kernel asked for a reply of {} bytes, and its reply room is {}; its constructor sets that with "
         "reply_room",
-        mailbox_->asked_bytes, room_bytes);
+        mailbox.asked_bytes, room_bytes);
   }
   return "the kernel did not end the call; the lane that leads its team must call reply, fail or no_reply";
 }

@@ -23,11 +23,9 @@ class Trial {
   void stop() { workers_.stop(); }
 
  private:
-  void require_running();
   [[nodiscard]] std::string error_cause(std::uint32_t room_bytes) const;
 
   const config::Service& service_;
-  detail::Mailbox* mailbox_ = nullptr;  ///< The worker's, once `workers_` is made.
   Workers workers_;
   Loan loan_;
   std::uint32_t count_;

@@ -50,6 +50,10 @@ class Loan {
 
   [[nodiscard]] const ring::Layout& layout() const { return layout_; }
   [[nodiscard]] const Region& region() const { return slot_->region; }
+  /// Of a worker, in the order of the layout.
+  [[nodiscard]] detail::Mailbox& mailbox(std::size_t worker) const {
+    return lent_[worker]->mailbox.contents();
+  }
   /// Throws if a worker has found the DPU breaking the ring protocol.
   void require_sound() const;
 

@@ -25,6 +25,8 @@ class MailboxWriter {
   [[nodiscard]] bool obeyed() const { return detail::load_acquire(mailbox_->acknowledged) == word_; }
   [[nodiscard]] bool violated() const { return detail::load_acquire(mailbox_->violated) != 0; }
   [[nodiscard]] std::uint32_t pulse() const { return detail::load_acquire(mailbox_->pulse); }
+  /// For what a worker notes of its kernel's slips.
+  [[nodiscard]] detail::Mailbox& contents() const { return *mailbox_; }
 
  private:
   detail::Mailbox* mailbox_;

@@ -1,5 +1,7 @@
 #include "workers/watch.hpp"
 
+#include <margay/detail/checks.hpp>
+
 #include <algorithm>
 #include <set>
 
@@ -47,6 +49,12 @@ std::string Watch::services_inside() const {
 }
 
 std::string Watch::explain(const Fault& fault) const {
+  for (const Worker& worker : workers_) {
+    // Only a GPU worker leaves a bad index here. On the CPU, the plug-in prints it.
+    auto& bad_index = worker.mailbox->contents().bad_index;
+    if (detail::load_acquire(bad_index.viewed) != detail::Viewed::kNone)
+      return fmt::format("service {}: {}", worker.service, detail::describe(bad_index));
+  }
   const std::string remedy = fmt::format("find the fault with {} and `margay-host try`", fault.tool);
   if (fault.service)
     return fmt::format("the kernel of service {} {}; {}", *fault.service, fault.cause, remedy);

@@ -45,6 +45,12 @@ TEST_F(Watching, NeitherIdlenessNorEndlessSlowBatchesAreStuck) {
   for (mail[0].pulse = 0xFFFFFFF1; mail[0].pulse != 15; mail[0].pulse += 2) EXPECT_NO_THROW(look(30));
 }
 
+TEST_F(Watching, ABadIndexThatAGpuWorkerLeftExplainsTheFault) {
+  mail[1].bad_index = {detail::Viewed::kRequest, 4, 9, -1};
+  EXPECT_EQ(watch.explain({}),
+            "service lenet: the kernel used index 9 of a view of the request, whose size is 4");
+}
+
 TEST_F(Watching, TimeThatTheHostSpentFrozenDoesNotCount) {
   mail[0].pulse = 1;
   look(2);
