@@ -21,7 +21,7 @@ cli_sources = files(
   'doctor/facts/tree.cpp',
   'doctor/print.cpp',
 )
-foreach command : ['call', 'load', 'check', 'top']
+foreach command : ['call', 'check', 'load', 'top']
   subdir(command)
 endforeach
 cli_sources += files('main.cpp')

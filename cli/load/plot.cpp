@@ -46,9 +46,9 @@ void replace_each(std::string& text, std::string_view from, std::string_view to)
 
 /// One line of UTF-8, with only the characters that XML allows.
 std::string printable_line(const std::string& bytes) {
-  using Json = nlohmann::json;  // Its writer mends broken UTF-8.
+  using nlohmann::json;  // Its writer mends broken UTF-8.
   auto text =
-      Json::parse(Json(bytes).dump(-1, ' ', false, Json::error_handler_t::replace)).get<std::string>();
+      json::parse(json(bytes).dump(-1, ' ', false, json::error_handler_t::replace)).get<std::string>();
   std::ranges::replace_if(
       text, [](unsigned char byte) { return byte < ' '; }, ' ');
   for (const char* no_character : {"\uFFFE", "\uFFFF"}) replace_each(text, no_character, "\uFFFD");

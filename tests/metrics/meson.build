@@ -4,7 +4,7 @@ test('metrics_unit',
     override_options: together + ['optimization=0'],
   ),
   args: '--gtest_output=xml:' + test_results / 'metrics_unit.xml',
-  suite: 'unit',
+  suite: ['unit', 'threads'],
   timeout: 300,
 )
 
