@@ -1,17 +1,16 @@
-# Everything but edge/dpdk/ builds without DPDK, so tests run the shipped loop on machines that lack it.
+write_prefetch = cpp.get_supported_arguments('-mprfchw')  # Or x86 prefetches for reading only.
+
+# This much builds without DPDK, so tests run the shipped loop on machines that lack it.
 nf_core = declare_dependency(
   include_directories: '.',
+  compile_args: write_prefetch,
   dependencies: shared,
   link_with: static_library('nf_core',
+    'edge/dpdk/checksum.cpp',
+    'group/group_core.cpp',
+    'group/remote_host.cpp',
     'host/host_connection.cpp',
     'host/host_keeper.cpp',
-    'supervisor.cpp',
-    'edge/dpdk/body_copy.cpp',
-    'edge/dpdk/checksum.cpp',
-    'service/dispatcher.cpp',
-    'service/front_desk.cpp',
-    'group/group_core.cpp',
-    'host/remote_host.cpp',
     'host/link/channel.cpp',
     'host/link/send_queue.cpp',
     'host/link/shm_transport.cpp',
@@ -22,7 +21,11 @@ nf_core = declare_dependency(
     'metrics/exposition.cpp',
     'metrics/reading.cpp',
     'metrics/report.cpp',
-    cpp_args: cpp.get_supported_arguments('-mprfchw'),  # Or x86 prefetches for reading only.
+    'service/request_table.cpp',
+    'service/service.cpp',
+    'service/worker_selector.cpp',
+    'supervisor.cpp',
+    cpp_args: write_prefetch,
     dependencies: [shared, dependency('libmlx5', include_type: 'system')],
     build_by_default: false,
   ),
@@ -30,8 +33,12 @@ nf_core = declare_dependency(
 
 if dpdk.found()
   subdir('edge/dpdk')
+  dpdk_group = declare_dependency(
+    dependencies: nf_dpdk,
+    link_with: static_library('dpdk_group', 'group/dpdk_group.cpp', dependencies: nf_dpdk),
+  )
   margay_nf = executable('margay-nf', 'main.cpp', 'metrics/endpoint.cpp', 'serve.cpp',
-    dependencies: [nf_net, cli11, dependency('libmicrohttpd', version: '>= 0.9.71', include_type: 'system')],
+    dependencies: [dpdk_group, cli11, dependency('libmicrohttpd', version: '>= 0.9.71', include_type: 'system')],
     override_options: cold,
     install: true,
   )

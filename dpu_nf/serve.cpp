@@ -7,7 +7,7 @@
 #include "edge/dpdk/eal.hpp"
 #include "edge/dpdk/link_watch.hpp"
 #include "edge/dpdk/numa.hpp"
-#include "group/group.hpp"
+#include "group/dpdk_group.hpp"
 #include "metrics/endpoint.hpp"
 #include "supervisor.hpp"
 
@@ -36,12 +36,12 @@ void serve(const config::Config& config, std::vector<std::string> eal_arguments)
   const DpdkPort port{config};
   if (const auto node = port.numa_node()) keep_near(*node, config);
 
-  std::deque<DpdkQueue> queues;
-  std::deque<Group<DpdkQueue>> groups;
+  std::deque<DpdkEdge> edges;
+  std::deque<Group<DpdkEdge>> groups;
   std::vector<GroupCore*> cores;
   std::map<unsigned, Eal::Loop> loops;
   for (const config::Group& plan : config.groups) {
-    Group<DpdkQueue>& group = groups.emplace_back(config, plan, queues.emplace_back(port.queue(plan.queue)));
+    Group<DpdkEdge>& group = groups.emplace_back(config, plan, edges.emplace_back(port.edge(plan.queue)));
     cores.push_back(&group);
     loops[Eal::lcore_of(plan)] = [&](const std::stop_token& stop) { group.run(config.idle, stop); };
   }

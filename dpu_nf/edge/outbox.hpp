@@ -1,39 +1,91 @@
 #pragma once
 
+#include <algorithm>
 #include <cassert>
 #include <span>
 #include <vector>
 
 #include "edge/edge.hpp"
+#include "fixed_queue.hpp"
+#include "ring/format.hpp"
 
 namespace margay::nf {
 
-/// What a pass leaves for the port: at most `capacity` packets.
+/// What a pass leaves for the edge. A reply is a kernel's answer, and waits for its turn on the wire. A
+/// notice tells a client that its request has failed, and goes only where it delays no reply.
 class Outbox {
  public:
-  explicit Outbox(std::size_t capacity) : replies_(capacity), releases_(capacity) {}
-  Outbox(const Outbox&) = delete;
-  Outbox& operator=(const Outbox&) = delete;
+  /// `most_messages` is how many may end in one pass.
+  explicit Outbox(std::size_t most_messages) : notices_{most_messages}, releases_{most_messages} {}
 
-  /// It holds an earlier reply, so every field must be set.
-  Reply& add_reply() {
-    assert(next_reply_ != replies_.data() + replies_.size());
-    return *next_reply_++;
+  /// How many more replies the edge would take.
+  [[nodiscard]] std::size_t reply_room(const Edge auto& edge) const {
+    return std::min(edge.send_room(), kMostReplies - held_.size()) - replies_.view().size();
   }
-  void release(Origin origin) { releases_[released_++] = origin; }
+  // Each holds an earlier send, so every field must be set. A reply must have been counted in its account.
+  Send& add_reply() { return replies_.add(); }
+  Send& add_notice() { return notices_.add(); }
+  void release(MessageHandle handle) { releases_.add() = handle; }
 
-  [[nodiscard]] std::span<const Reply> replies() const { return {replies_.data(), next_reply_}; }
-  [[nodiscard]] std::span<const Origin> releases() const { return {releases_.data(), released_}; }
-  void clear() {
-    next_reply_ = replies_.data();
-    released_ = 0;
+  /// Returns how many replies have left, those of earlier passes included.
+  std::size_t send_replies(Edge auto& edge, Time now) {
+    if (replies_.view().empty() && held_.empty()) return 0;
+    const SendProgress progress = edge.send(replies_.view(), now);
+    if (!held_.empty() || progress.sent != replies_.view().size()) [[unlikely]]
+      recount(progress);
+    replies_.clear();
+    return progress.sent;
+  }
+
+  void send_the_rest(Edge auto& edge) {
+    if (!notices_.view().empty()) edge.send_or_drop(notices_.view());
+    if (!releases_.view().empty()) edge.release(releases_.view());
+    notices_.clear();
+    releases_.clear();
   }
 
  private:
-  std::vector<Reply> replies_;
-  std::vector<Origin> releases_;
-  Reply* next_reply_ = replies_.data();
-  std::size_t released_ = 0;
+  static constexpr std::size_t kMostReplies = ring::kMaxBatch;
+
+  /// A vector that never grows, and does not construct what it hands out.
+  template <class Item>
+  class List {
+   public:
+    explicit List(std::size_t capacity) : items_(capacity) {}
+    List(const List&) = delete;
+    List& operator=(const List&) = delete;
+
+    Item& add() {
+      assert(end_ != items_.data() + items_.size());
+      return *end_++;
+    }
+    [[nodiscard]] std::span<const Item> view() const { return {items_.data(), end_}; }
+    void clear() { end_ = items_.data(); }
+
+   private:
+    std::vector<Item> items_;
+    Item* end_ = items_.data();
+  };
+
+  /// A reply that the edge holds is still in flight. The ledger is copied only between passes, so no reader
+  /// sees `replies` go down.
+  void recount(SendProgress progress) {
+    for (const Send& reply : replies_.view()) {
+      --reply.account->replies;
+      ++reply.account->in_flight;
+      held_.push(reply.account);
+    }
+    for (std::size_t i = 0; i < progress.sent + progress.lost; ++i) {
+      ServiceLedger& account = *held_.pop();
+      --account.in_flight;
+      ++(i < progress.sent ? account.replies : account.dropped[Drop::kTxFull]);
+    }
+  }
+
+  List<Send> replies_{kMostReplies};
+  List<Send> notices_;
+  List<MessageHandle> releases_;
+  FixedQueue<ServiceLedger*> held_{kMostReplies};
 };
 
 }  // namespace margay::nf

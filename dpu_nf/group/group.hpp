@@ -5,15 +5,16 @@
 
 #include "base/idler.hpp"
 #include "group/group_core.hpp"
+#include "service/intake.hpp"
 
 namespace margay::nf {
 
-/// One lcore's loop over one queue pair.
-template <Port PortType>
+/// One lcore's loop over one edge.
+template <Edge EdgeType>
 class Group : public GroupCore {
  public:
-  Group(const config::Config& config, const config::Group& group, PortType& port)
-      : GroupCore{config, group}, port_{port} {}
+  Group(const config::Config& config, const config::Group& group, EdgeType& edge)
+      : GroupCore{config, group, edge.longest_send()}, edge_{edge} {}
 
   /// One pass. It never blocks, allocates or logs, and returns zero when there was nothing to do.
   unsigned poll_once(Time now) {
@@ -21,43 +22,92 @@ class Group : public GroupCore {
     unsigned work = receive(now);
     work += stage_batches(now);
     work += exchange_with_hosts(now);
-    // Replies point into the rings, so they must leave before the next pass stages anything.
-    transmit();
+    work += collect_and_reply(now);
+    outbox_.send_the_rest(edge_);
     return work;
   }
 
-  void run(Idle policy, const std::stop_token& stop) {
-    Idler idler{policy};
-    for (Time now = Clock::now(); !stop.stop_requested();) {
-      const bool worked = poll_once(now) > 0;
-      idler.after_turn(worked);
-      const Time began = std::exchange(now, Clock::now());
-      ledger_.running += now - began;
-      if (worked) ledger_.busy += now - began;
-    }
-  }
+  void run(Idle policy, const std::stop_token& stop);
 
  private:
   unsigned receive(Time now) {
-    unsigned frames = 0;
+    unsigned packets = 0;
     for (bool more = receiving_; more;) {
-      const Burst burst = port_.receive(datagrams_, ledger_.frames);
-      admit(std::span{datagrams_}.first(burst.datagrams), now);
-      frames += burst.frames;
-      more = burst.frames == kBurst && frames < frames_per_pass();
+      const Received received = edge_.receive(arrivals_, ledger_.frames);
+      admit(std::span{arrivals_}.first(received.arrivals), now);
+      packets += received.packets;
+      more = received.packets == kBurst && packets < packets_per_pass();
     }
-    return frames;
+    return packets;
   }
 
-  void transmit() {
-    if (outbox_.replies().empty() && outbox_.releases().empty()) return;
-    const std::size_t sent = port_.transmit(outbox_.replies());
-    port_.release(outbox_.releases());
-    settle_outbox(sent);
+  [[gnu::noinline]] void admit(std::span<Arrival> arrivals, Time now) {
+    while (!arrivals.empty()) {
+      if (Service* service = by_port_[arrivals.front().service_port]) {
+        const bool listed = service->has_queued();
+        arrivals = service->admit(edge_, arrivals, now);
+        if (!listed && service->has_queued()) with_queues_.push_back(service);
+      } else {
+        if (Message& stray = arrivals.front().message; edge_.confirm(stray, ledger_.frames)) {
+          ++ledger_.frames[Frame::kNoService];
+          outbox_.release(stray.handle);
+        }
+        arrivals = arrivals.subspan(1);
+      }
+    }
   }
 
-  PortType& port_;
-  std::array<Datagram, kBurst> datagrams_{};
+  unsigned stage_batches(Time now) {
+    unsigned batches = 0;
+    for (Service* service : with_queues_) batches += service->stage(edge_, now);
+    std::erase_if(with_queues_, [](const Service* service) { return !service->has_queued(); });
+    return batches;
+  }
+
+  unsigned exchange_with_hosts(Time now) {
+    unsigned work = 0;
+    for (RemoteHost& host : hosts_) work += host.exchange(now, ledger_) ? 1U : 0U;
+    return work;
+  }
+
+  /// A batch is collected only when the edge has room for its replies, and waits in its ring until then.
+  /// Replies point into the rings, so they go to the edge before anything more is staged.
+  unsigned collect_and_reply(Time now) {
+    auto work = static_cast<unsigned>(outbox_.send_replies(edge_, now));
+    edge_is_backed_up_ = false;
+    for (std::size_t left = hosts_.size(); left > 0; --left) {
+      RemoteHost& host = hosts_[turn_];
+      unsigned batches = 0;
+      while (host.has_finished() && !edge_is_backed_up_) {
+        const unsigned collected = host.collect(outbox_.reply_room(edge_), now);
+        outbox_.send_replies(edge_, now);
+        batches += collected;
+        edge_is_backed_up_ = collected == 0;
+      }
+      work += batches;
+      // A host keeps its turn until it has had some of the room, so that none is starved of it.
+      if (edge_is_backed_up_ && batches == 0) break;
+      if (++turn_ == hosts_.size()) turn_ = 0;
+      if (edge_is_backed_up_) break;
+    }
+    return work;
+  }
+
+  EdgeType& edge_;
+  std::size_t turn_ = 0;  ///< The host whose batches are collected next.
+  std::array<Arrival, kBurst> arrivals_{};
 };
+
+template <Edge EdgeType>
+void Group<EdgeType>::run(Idle policy, const std::stop_token& stop) {
+  Idler idler{policy};
+  for (Time now = Clock::now(); !stop.stop_requested();) {
+    const bool worked = poll_once(now) > 0;
+    idler.after_turn(worked);
+    const Time began = std::exchange(now, Clock::now());
+    ledger_.running += now - began;
+    if (worked) ledger_.busy += now - began;
+  }
+}
 
 }  // namespace margay::nf

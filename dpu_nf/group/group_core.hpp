@@ -5,27 +5,23 @@
 #include <deque>
 #include <mutex>
 
-#include "host/remote_host.hpp"
+#include "group/remote_host.hpp"
 
 namespace margay::nf {
 
-/// Frames that one pass may receive, so that a flood cannot keep replies waiting. The bound grows with the
+/// Packets that one pass may receive, so that a flood cannot keep replies waiting. The bound grows with the
 /// services.
-inline constexpr unsigned kUsualFramesPerPass = 64;
-inline constexpr unsigned kMostFramesPerPass = 256;
+inline constexpr unsigned kUsualPacketsPerPass = 64;
 
-/// The most packets that a group holds between passes.
-std::size_t total_backlog(const config::Config& config);
-
-/// The part of a group that does not depend on its port's type.
+/// The part of a group that does not depend on its edge's type.
 class GroupCore {
  public:
-  /// `config` must outlive the group.
-  GroupCore(const config::Config& config, const config::Group& group);
+  /// `config` must outlive the group. `longest_reply` is the edge's.
+  GroupCore(const config::Config& config, const config::Group& group, std::uint32_t longest_reply);
 
   // These may be called from any thread.
-  [[nodiscard]] ChannelHandoff& handoff(std::size_t host) { return lanes_[host].handoff(); }
-  /// A group starts closed. While it is, frames wait in the port.
+  [[nodiscard]] ChannelHandoff& handoff(std::size_t host) { return hosts_[host].handoff(); }
+  /// A group starts closed. While it is, messages wait in the edge.
   void set_receiving(bool receiving) { receiving_wanted_ = receiving; }
   /// True once the group has stopped receiving and holds no request.
   [[nodiscard]] bool at_rest() const { return at_rest_; }
@@ -36,32 +32,31 @@ class GroupCore {
   [[nodiscard]] const Ledger& ledger() const { return ledger_; }
 
  protected:
-  /// Once a millisecond: what other threads have asked for, time-outs, and the snapshot.
+  /// Once a millisecond: what other threads have asked for, time-outs, and the snapshot. News of a host does
+  /// not wait, so that no batch is staged for one that is known to be gone.
   void keep_house(Time now) {
-    if (now >= next_housekeeping_) do_housekeeping(now);
+    bool due = now >= next_housekeeping_;
+    for (const RemoteHost& host : hosts_) due |= host.has_news();
+    if (due) do_housekeeping(now);
   }
-  /// How many frames a pass takes, if they are waiting. Where many services share them it takes more, or each
-  /// batch would be too small to repay its cost.
-  [[nodiscard]] std::size_t frames_per_pass() const {
-    return std::clamp<std::size_t>(8 * with_queues_.size(), kUsualFramesPerPass, kMostFramesPerPass);
+  /// How many packets a pass takes, if they are waiting. Where many services share them it takes more, or
+  /// each batch would be too small to repay its cost.
+  [[nodiscard]] std::size_t packets_per_pass() const {
+    return std::clamp<std::size_t>(8 * with_queues_.size(), kUsualPacketsPerPass, kMostPacketsPerPass);
   }
-  void admit(std::span<const Datagram> datagrams, Time now);
-  unsigned stage_batches(Time now);
-  unsigned exchange_with_hosts(Time now);
-  /// Recounts as dropped the outbox's replies after the first `sent`, and empties it.
-  void settle_outbox(std::size_t sent);
 
   Ledger ledger_;
   Outbox outbox_;
+  std::vector<Service*> by_port_;
+  std::vector<Service*> with_queues_;
+  std::vector<RemoteHost> hosts_;
   bool receiving_ = false;
+  bool edge_is_backed_up_ = false;  ///< The last pass left a batch uncollected, for want of room to send.
 
  private:
   void do_housekeeping(Time now);
 
-  std::deque<Dispatcher> dispatchers_;
-  std::vector<Dispatcher*> by_udp_port_;
-  std::vector<Dispatcher*> with_queues_;
-  std::vector<RemoteHost> lanes_;
+  std::deque<Service> services_;
   Time next_housekeeping_;
 
   std::atomic<bool> receiving_wanted_ = false;

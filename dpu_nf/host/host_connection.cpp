@@ -69,7 +69,7 @@ void HostConnection::prove(std::size_t link) {
   const Time deadline = Clock::now() + control::kSetupLimit;
   while (!channel.advance_proof(Clock::now())) {
     if (channel.failure() != nullptr || Clock::now() > deadline || stop_.stop_requested()) {
-      const std::string set_up = transport_->describe(link);
+      const std::string set_up = describe(link);
       throw Error{"a trial round trip through its workers failed: {}; run `margay doctor` on both machines{}",
                   channel.failure() != nullptr ? channel.failure() : "they did not answer",
                   set_up.empty() ? "" : ". The link is " + set_up};
@@ -84,10 +84,15 @@ HostConnection::~HostConnection() {
     std::this_thread::sleep_for(kHandoffWait);
 }
 
+std::string HostConnection::describe(std::size_t link) const {
+  const std::string set_up = transport_->describe(link);
+  return set_up.empty() ? "" : fmt::format("{}, {} flush", set_up, channels_[link].flushes() ? "with" : "no");
+}
+
 std::vector<std::string> HostConnection::describe_links() const {
   std::vector<std::string> lines;
   for (std::size_t link = 0; link < channels_.size(); ++link) {
-    if (const std::string set_up = transport_->describe(link); !set_up.empty())
+    if (const std::string set_up = describe(link); !set_up.empty())
       lines.push_back(fmt::format("link {} to host {}: {}", link, plan_.host.name, set_up));
   }
   return lines;

@@ -36,6 +36,7 @@ class HostConnection {
   [[nodiscard]] std::vector<std::string> describe_links() const;
 
  private:
+  [[nodiscard]] std::string describe(std::size_t link) const;
   void prove(std::size_t link);
   void listen(Duration wait);
   void order(ChannelHandoff::Order order) const;

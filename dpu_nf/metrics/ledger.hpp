@@ -23,6 +23,7 @@ enum class Drop : std::uint8_t {
   kNotAllowed,
   kReplyTooLong,
   kTxFull,
+  kReassemblyFull,
   kCount,
 };
 

@@ -11,7 +11,7 @@ struct Reason {
 
 inline constexpr std::array<Reason, Tally<Drop>::kSize> kReasons{{
     {"bad_request", "the header does not suit the service's `framing`, or the kernel refused the body"},
-    {"too_large", "the datagram is longer than `max_request`"},
+    {"too_large", "the datagram is longer than `max_request`, or came in more than eight fragments"},
     {"busy", "the `backlog` was full, or they had queued too long for `timeout`; give it more workers"},
     {"no_host", "no host of the service is up, or the port gave them to a group with no ring for it"},
     {"host_lost", "the host went down while it held them"},
@@ -21,7 +21,10 @@ inline constexpr std::array<Reason, Tally<Drop>::kSize> kReasons{{
     {"not_allowed", "the source is outside `network.allow`, or is no single other machine"},
     {"reply_too_long",
      "a reply must fit eight frames, and under sockperf be no longer than its request (raise -m)"},
-    {"tx_full", "the port's transmit queue is full"},
+    {"tx_full", "the port cannot send replies as fast as they are made, or its link is down"},
+    {"reassembly_full",
+     "more requests were partway through their fragments than `backlog`; raise it, or find what loses "
+     "fragments"},
 }};
 
 inline constexpr std::array<const char*, Tally<Frame>::kSize> kFrameKinds{

@@ -11,8 +11,10 @@ namespace margay::config {
 /// The most that a receive or a transmit queue is given.
 inline constexpr std::uint16_t kDescriptors = 1024;
 inline constexpr unsigned kPoolCache = 512;
-/// How many of the latest fragmented datagrams a queue keeps track of.
-inline constexpr unsigned kDatagramsInAssembly = 256;
+/// The fragmented datagrams that a queue gathers at once, beyond its `reserved_assemblies`.
+inline constexpr unsigned kOverflowAssemblies = 256;
+/// The most replies that wait for a full transmit queue.
+inline constexpr unsigned kHeldReplies = 256;
 /// The most datagrams that a group holds, for one pass of its loop, only to refuse them.
 inline constexpr unsigned kRefusedPerPass = 256;
 
@@ -31,20 +33,28 @@ struct PacketMemory {
   }
 };
 
+/// A queue can gather as many fragmented requests at once as their services could hold.
+inline unsigned reserved_assemblies(const Config& config) {
+  unsigned places = 0;
+  for (const Service& service : config.services)
+    places += takes_fragments(config, service) ? service.backlog : 0;
+  return places;
+}
+
 /// Enough for every holder to have its fill at once, so that none can starve another. Any service's request
 /// may arrive at any queue.
 inline PacketMemory packet_memory(const Config& config) {
   constexpr unsigned kSpare = 1024;  // For one pass's frames, and for drivers that keep mbufs of their own.
   const unsigned mtu = config.network.mtu;
+  const unsigned reserved = reserved_assemblies(config);
+  const unsigned fragments =
+      (reserved + kOverflowAssemblies) * (kMaxFragments - 1) + kHeldReplies * kMaxFragments;
   PacketMemory memory{
       // Any frame fits one mbuf. Some NICs use only whole KiB of it.
-      .frames = {2U * kDescriptors + 2 * kPoolCache + kSpare + kDatagramsInAssembly * (kMaxFragments - 1),
+      .frames = {2U * kDescriptors + 2 * kPoolCache + kSpare + fragments,
                  std::max((mtu + 64 + 1023) / 1024 * 1024, 2048U)},
-      .joined = {kRefusedPerPass, largest_datagram(mtu) + 8}};  // With the UDP header.
-  for (const Service& service : config.services) {
-    memory.frames.mbufs += service.backlog;
-    if (takes_fragments(config, service)) memory.joined.mbufs += service.backlog;
-  }
+      .joined = {kRefusedPerPass + reserved, largest_datagram(mtu) + 8}};  // With the UDP header.
+  for (const Service& service : config.services) memory.frames.mbufs += service.backlog;
   return memory;
 }
 

@@ -10,8 +10,6 @@
 namespace margay::ring {
 
 inline constexpr std::uint32_t kLineBytes = 64;
-/// How far ahead of a copy its ring is prefetched: enough to cover a miss in another core's cache.
-inline constexpr std::uint32_t kPrefetchBytes = 4096;
 
 /// Counts how many requests fit a batch. The table precedes the bodies, so writing needs that count first.
 class BatchBudget {
@@ -54,8 +52,8 @@ class BatchBudget {
 /// Where one request's result and reply will be in the reply batch.
 struct Ticket {
   std::uint32_t room_at = 0;
-  std::uint16_t room_bytes = 0;
-  std::uint16_t index = 0;
+  std::uint32_t room_bytes = 0;
+  std::uint32_t index = 0;
 };
 
 /// Writes a batch of `count` requests, which a BatchBudget has allowed.
@@ -67,10 +65,11 @@ class BatchWriter {
         body_at_{request_table_bytes(count)},
         room_at_{reply_table_bytes(count)} {}
 
-  /// Describes the next request, and returns the place for its body. Both sizes are at most kMaxBody.
+  /// Describes the next request, and returns the place for its body. Both sizes are at most kMaxBody, so
+  /// they fit the format's 16 bits.
   std::byte* add(std::uint32_t body_bytes, std::uint64_t flow, Ticket& ticket) {
     const std::uint32_t room_bytes = shape_.room_for(body_bytes);
-    ticket = std::bit_cast<Ticket>(room_at_ | std::uint64_t{room_bytes | count_ << 16U} << 32U);
+    ticket = {room_at_, room_bytes, count_};
     // Packed here, since GCC would mask each field first. The header takes the first descriptor's place.
     const std::uint64_t places = (body_at_ / kAlignment | body_bytes << 16U) |
                                  std::uint64_t{room_at_ / kAlignment | room_bytes << 16U} << 32U;

@@ -11,6 +11,7 @@
 
 #include "edge/client_policy.hpp"
 #include "edge/dpdk/answer.hpp"
+#include "edge/dpdk/late_checksum.hpp"
 #include "edge/dpdk/plain_frame.hpp"
 #include "expect.hpp"
 
@@ -71,27 +72,39 @@ void give_shape(Bytes& frame, Shape shape) {
 
 class Queue {
  public:
-  explicit Queue(Vouched vouched) : vouched_{vouched} { network_.address = {kOwnAddress, 24}; }
+  explicit Queue(Vouched vouched) : vouched_{vouched} {
+    network_.address = {kOwnAddress, 24};
+    network_.mtu = 128;  // So that a frame of an input can exceed it.
+  }
 
   void take(Bytes frame) {
-    Datagram datagram{};
+    Arrival datagram;
     const std::optional<Frame> kind = parse_frame(frame, self_, vouched_, datagram);
-    if (Datagram quick{}; PlainFrameReader{self_}.read(frame, vouched_, quick)) {
-      require(intact(quick.payload, quick.header_sum)
-                  ? !kind && quick.payload.data() == datagram.payload.data() &&
-                        quick.payload.size() == datagram.payload.size()
-                  : kind == Frame::kBadChecksum);
+    if (Arrival quick; PlainFrameReader{self_}.read(frame, vouched_, quick)) {
+      require(LateChecksum::intact(quick.message) ? !kind && quick.message.data == datagram.message.data &&
+                                                        quick.message.size == datagram.message.size
+                                                  : kind == Frame::kBadChecksum);
     }
     if (!kind) {
-      require(inside(datagram.payload, frame));
+      require(inside(datagram.message.bytes(), frame));
       reply_to(frame, datagram);
     } else if (kind == Frame::kArp || kind == Frame::kPing) {
       require(answer_frame(frame, *kind, self_) <= frame.size());
       check_ethernet(frame);
-      require(may_answer(network_, number_at(frame, kind == Frame::kArp ? 38 : 30, 4)));
+      require(ClientPolicy{network_}.admits(number_at(frame, kind == Frame::kArp ? 38 : 30, 4)));
+    } else if (kind == Frame::kTruncated) {
+      check_start(frame);
     } else if (kind == Frame::kFragment) {
       Held& held = held_.emplace_back(Held{std::move(frame)});
-      join(table_.add(read_fragment(held.frame.data()), &held, now_));
+      const auto [packets, receipt] = table_.add(read_fragment(held.frame.data()), &held, now_);
+      if (receipt == Receipt::kWhole) {
+        join(packets);
+      } else {
+        Held& first = *static_cast<Held*>(packets.front());
+        ++first.returns;
+        require(packets.size() == 1 && read_fragment(first.frame.data()).begin == 0);
+        check_start(first.frame);
+      }
     }
     now_ += FragmentTable::kLifetime / 32;
   }
@@ -114,22 +127,29 @@ class Queue {
     require(std::memcmp(&answer[6], kOwnMac.data(), kOwnMac.size()) == 0);
   }
 
-  void reply_to(const Bytes& request, const Datagram& datagram) const {
+  void reply_to(const Bytes& request, const Arrival& datagram) const {
     Bytes answer = request;
-    answer.resize(std::max(request.size(), kHeadersBytes + datagram.payload.size()) +
-                  sizeof(framing::Header));
-    answer.resize(write_reply(answer.data(), {.body = datagram.payload}, self_, false));
+    answer.resize(std::max(request.size(), kHeadersBytes + datagram.message.size) + sizeof(framing::Header));
+    answer.resize(write_reply(answer.data(), {.body = datagram.message.bytes()}, self_, false));
     check_ethernet(answer);
 
     config::Network far;
-    far.address = {datagram.client.address, 32};
+    far.address = {datagram.sender.address.as_v4(), 32};
     Identity client{far, {}};
     std::memcpy(client.mac.data(), &request[6], client.mac.size());
-    Datagram heard{};
+    Arrival heard;
     require(!parse_frame(answer, client, {}, heard));
-    require(heard.client.address == kOwnAddress && heard.client.port == datagram.service_port);
-    require(heard.service_port == datagram.client.port &&
-            std::ranges::equal(heard.payload, datagram.payload));
+    require(heard.sender.address == IpAddress::v4(kOwnAddress) && heard.sender.port == datagram.service_port);
+    require(heard.service_port == datagram.sender.port &&
+            std::ranges::equal(heard.message.bytes(), datagram.message.bytes()));
+  }
+
+  void check_start(const Bytes& frame) const {
+    Arrival start;
+    if (const std::uint32_t whole = parse_start(frame, start); whole > 0) {
+      require(inside(start.message.bytes(), frame) && start.message.size < whole);
+      reply_to(frame, start);
+    }
   }
 
   void join(std::span<const FragmentTable::Packet> whole) const {
@@ -147,8 +167,8 @@ class Queue {
       segment.insert(segment.end(), bytes, bytes + (fragment.end - fragment.begin));
     }
     require(whole.size() <= config::kMaxFragments && segment.size() <= kLongest);
-    if (Datagram datagram{}; !parse_joined(head.data(), segment, datagram)) {
-      require(inside(datagram.payload, segment));
+    if (Arrival datagram; !parse_joined(head.data(), segment, datagram)) {
+      require(inside(datagram.message.bytes(), segment));
       reply_to(head, datagram);
     }
   }
@@ -156,7 +176,7 @@ class Queue {
   config::Network network_;
   Identity self_{network_, kOwnMac};
   Vouched vouched_;
-  FragmentTable table_{kLongest};
+  FragmentTable table_{kLongest, 2};
   std::deque<Held> held_;
   Time now_;
 };

@@ -1,14 +1,33 @@
 #include <algorithm>
 
 #include "expect.hpp"
-#include "service/front_desk.hpp"
+#include "service/admission.hpp"
+#include "service/request_table.hpp"
 
 using margay::testing::expect;
 
 namespace margay::nf {
 namespace {
 
-/// Takes a datagram through the front desk, with a kernel that echoes.
+/// Keeps what the outbox gives it.
+struct Recorder : ConfirmedOnArrival {
+  static Received receive(std::span<Arrival, kBurst> /*arrivals*/, EdgeCounters& /*counters*/) { return {}; }
+  static std::uint32_t longest_send() { return ring::kMaxBody; }
+  static std::size_t send_room() { return ring::kMaxBatch; }
+  SendProgress send(std::span<const Send> sends, Time /*now*/) {
+    send_or_drop(sends);
+    return {.sent = sends.size()};
+  }
+  void send_or_drop(std::span<const Send> sends) {
+    answers.insert(answers.end(), sends.begin(), sends.end());
+  }
+  void release(std::span<const MessageHandle> handles) { released += handles.size(); }
+
+  std::vector<Send> answers;
+  std::size_t released = 0;
+};
+
+/// Takes a datagram through admission and the table, with a kernel that answers in as many bytes.
 void serve(std::span<const std::byte> payload, config::Framing framing, unsigned header_bytes) {
   const config::Network network;
   config::Service service;
@@ -17,19 +36,33 @@ void serve(std::span<const std::byte> payload, config::Framing framing, unsigned
   service.max_request = 40;
   service.backlog = 1;
   ServiceLedger ledger;
-  Tally<Frame> other_frames;
   Outbox outbox{1};
-  FrontDesk desk{network, service, ledger, other_frames, outbox};
-  if (Request* request = desk.admit({nullptr, payload, {0xC6120001, 1}, 1}, {})) {
-    expect(desk.body_of(*request).size() + header_bytes == payload.size(), "a body is never cut short");
+  RequestTable table{service, Recorder::longest_send(), ledger, outbox};
+  const Arrival arrival{{nullptr, payload.data(), static_cast<std::uint32_t>(payload.size())},
+                        {IpAddress::v4(0xC6120001), 1},
+                        1};
+  std::array<ring::Result, 16> replies{};
+  if (const Verdict verdict = Admission{network, service}.judge(arrival); verdict.refused) {
+    table.refuse(arrival.message, verdict.wants_reply, verdict.reason);
+  } else {
+    expect(header_bytes <= payload.size(), "a request holds its header");
     expect(payload.size() <= service.max_request, "max_request holds");
-    request->wants_reply ? desk.answer(*request, desk.body_of(*request)) : desk.finish_one_way(*request);
+    RequestList batch;
+    batch.push_back(table.open(arrival, verdict.wants_reply, {}));
+    const auto body_bytes = static_cast<std::uint16_t>(payload.size() - header_bytes);
+    batch.front()->ticket = {ring::reply_table_bytes(1), body_bytes, 0};
+    replies.front() = {ring::Outcome::kReply, body_bytes};
+    expect(table.finish(batch, ReplyBatch{reinterpret_cast<const std::byte*>(replies.data())}),
+           "the result is sound");
   }
-  expect(outbox.replies().size() + outbox.releases().size() == 1, "the packet goes back once");
+  Recorder edge;
+  outbox.send_replies(edge, {});
+  outbox.send_the_rest(edge);
+  expect(edge.answers.size() + edge.released == 1, "the packet goes back once");
   expect(ledger.requests == 1 && ledger.in_flight == 0, "the request has ended");
-  if (outbox.replies().empty() || framing == config::Framing::kRaw) return;
+  if (edge.answers.empty() || framing == config::Framing::kRaw) return;
 
-  const Reply& reply = outbox.replies().front();
+  const Send& reply = edge.answers.front();
   std::vector<std::byte> answer{reply.header.begin(), reply.header.begin() + reply.header_bytes};
   answer.insert(answer.end(), reply.body.begin(), reply.body.end());
   expect(answer.size() <= payload.size(), "an answer amplifies nothing");

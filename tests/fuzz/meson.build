@@ -1,6 +1,6 @@
 fuzz_targets = {'config': shared, 'control': host_core, 'framing': nf_core, 'ring': simulation, 'safetensors': host_core}
 if dpdk.found()
-  fuzz_targets += {'frame': [nf_net, dpdk]}
+  fuzz_targets += {'frame': [nf_dpdk, dpdk]}
 endif
 
 # Only Clang links these, in the build that tools/fuzz makes. Every build declares them, for clang-tidy.

@@ -48,7 +48,7 @@ void meddle(Rig& rig, FuzzedDataProvider& input) {
     }
   }
   rig.order(0, nf::ChannelHandoff::Order::kAbandon);
-  while (rig.port().packets_held() > 0) rig.pass();
+  while (rig.edge().packets_held() > 0) rig.pass();
 
   expect(rig.ledger().services[0].in_flight == 0, "every request has ended");
   for (const Answer& answer : rig.take_answers()) {

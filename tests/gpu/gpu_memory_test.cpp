@@ -55,17 +55,17 @@ class CopyEngineLink final : public nf::Link {
   unsigned completed_ = 0;
 };
 
-void check_echo(nf::Group<MemoryPort>& group, MemoryPort& port) {
+void check_echo(nf::Group<MemoryEdge>& group, MemoryEdge& edge) {
   std::mt19937 random{1};
   std::map<std::uint64_t, std::string> waiting;
   for (std::uint64_t id = 0; id < 20000 || !waiting.empty();) {
     for (; id < 20000 && waiting.size() < 200; ++id) {
       std::string& body = waiting[id] = std::string(random() % 1400, '\0');
       for (char& byte : body) byte = static_cast<char>(random());
-      port.send({{kClientAddress, 1}, 1, margay_request(id, body)});
+      edge.deliver({{kClientAddress, 1}, 1, margay_request(id, body)});
     }
     group.poll_once(Clock::now());
-    for (const MemoryPort::Packet& reply : port.take_replies()) {
+    for (const MemoryEdge::Packet& reply : edge.take_replies()) {
       const Answer answer = parse_answer(reply.payload);
       ASSERT_EQ(answer, (Answer{answer.id, framing::Status::kOk, waiting.at(answer.id)}));
       waiting.erase(answer.id);
@@ -108,11 +108,11 @@ groups: [{{lcore: 0, queue: 0, rings: [{{service: s, host: a, count: 4, bytes: 3
   channel.begin_proof();
   while (!channel.advance_proof(Clock::now())) ASSERT_EQ(channel.failure(), nullptr) << channel.failure();
 
-  MemoryPort port;
-  nf::Group group{config, config.groups.front(), port};
+  MemoryEdge edge;
+  nf::Group group{config, config.groups.front(), edge};
   group.set_receiving(true);
   group.handoff(0).offer(channel);
-  check_echo(group, port);
+  check_echo(group, edge);
 }
 
 INSTANTIATE_TEST_SUITE_P(Cuda, VerbsRings, ::testing::Values("gpu", "pinned"));

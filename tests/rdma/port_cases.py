@@ -1,6 +1,7 @@
 """Port features, on net_tap over the guest's traffic control and on net_pcap. test_guest.py starts them."""
 
 import socket
+import struct
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,7 @@ FLOWS = 32
 DPU_END, HOST_END = "roce1", "roce2"
 DPU_END_ADDRESS = "198.19.0.1"
 DPU_END_MAC, HOST_END_MAC = bytes.fromhex("020000000101"), bytes.fromhex("020000000102")
-ARP = 0x0806
+ARP, IPV4 = 0x0806, 0x0800
 
 
 def group(number, service, listed=True):
@@ -31,6 +32,17 @@ def group(number, service, listed=True):
 
 def statuses_of_many_flows(site, service):
     return [site.client(service).call(Message(1)).status for _ in range(FLOWS)]
+
+
+def priority_tagged(payload, from_port, to_port):
+    """By hand, since scapy takes minutes to load under emulation."""
+    addresses = socket.inet_aton("198.18.0.9") + socket.inet_aton(wire.DPU_ADDRESS)
+    ip = bytearray(
+        struct.pack(">HHIBBH", 0x4500, 28 + len(payload), 0, 64, socket.IPPROTO_UDP, 0) + addresses
+    )
+    ip[10:12] = (-int.from_bytes(ip, "big") % 0xFFFF).to_bytes(2, "big")
+    ethernet = bytes.fromhex(wire.DPU_MAC.replace(":", "") + "020000000009 8100 a000 0800")
+    return ethernet + ip + struct.pack(">4H", from_port, to_port, 8 + len(payload), 0) + payload
 
 
 def ask_for_mac(address):
@@ -58,6 +70,19 @@ def test_udp_ports_steer_each_service_to_its_own_group(site):
     astray = statuses.count(Status.NO_HOST)
     ledger = site.expect(replies=3 * FLOWS - astray, no_host=astray)
     assert ledger.by("group_requests_total", "queue") == {"0": FLOWS + astray, "1": 2 * FLOWS - astray}
+
+
+@on_tap
+def test_a_priority_tag_is_steered_as_no_tag_is(site):
+    site.serve(FIRST, SECOND, groups=[group(0, SECOND, listed=False), group(1, FIRST)])
+    assert "priority tag" not in site.nf.log
+    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0) as peer:
+        peer.bind((wire.CLIENT_INTERFACE, IPV4))
+        peer.settimeout(PATIENCE_S)
+        for flow in range(FLOWS):
+            peer.send(priority_tagged(bytes(Message(flow)), 40000 + flow, FIRST["udp_port"]))
+            assert peer.recv(128)[42:58] == bytes(reply(flow))
+    site.expect(replies=FLOWS)
 
 
 def test_isolated_port_leaves_roce_control_arp_and_ping_to_the_kernel(site):

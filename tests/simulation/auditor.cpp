@@ -6,7 +6,7 @@ namespace margay::testing {
 
 using enum framing::Status;
 
-MemoryPort::Packet Auditor::ask(std::size_t service, std::uint16_t client_port, Errand errand,
+MemoryEdge::Packet Auditor::ask(std::size_t service, std::uint16_t client_port, Errand errand,
                                 const std::string& filler, Time arrival) {
   const auto id = static_cast<std::uint32_t>(requests_.size());
   std::string body(sizeof(Summons), '\0');
@@ -22,9 +22,9 @@ MemoryPort::Packet Auditor::ask(std::size_t service, std::uint16_t client_port, 
   return {{kClientAddress, client_port}, static_cast<std::uint16_t>(service + 1), margay_request(id, body)};
 }
 
-void Auditor::hear(const std::vector<MemoryPort::Packet>& replies, Time now) {
+void Auditor::hear(const std::vector<MemoryEdge::Packet>& replies, Time now) {
   std::vector<Answer> answers;
-  for (const MemoryPort::Packet& reply : replies) {
+  for (const MemoryEdge::Packet& reply : replies) {
     const Answer& answer = answers.emplace_back(parse_answer(reply.payload));
     const Request& request = requests_.at(answer.id);
     if (reply.client.port != request.client_port || reply.service_port != request.service + 1) {

@@ -20,10 +20,10 @@ class Auditor {
   [[nodiscard]] std::uint8_t* runs() { return runs_.data(); }
 
   /// A request that the pass at `arrival` will receive.
-  MemoryPort::Packet ask(std::size_t service, std::uint16_t client_port, Errand errand,
+  MemoryEdge::Packet ask(std::size_t service, std::uint16_t client_port, Errand errand,
                          const std::string& filler, Time arrival);
   /// Checks what the group sent in the pass at `now`.
-  void hear(const std::vector<MemoryPort::Packet>& replies, Time now);
+  void hear(const std::vector<MemoryEdge::Packet>& replies, Time now);
   /// Call it once nothing is in flight.
   void close_books(const nf::Ledger& ledger) const;
 

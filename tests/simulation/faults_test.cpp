@@ -29,7 +29,7 @@ class Site {
     rig_.pass(elapsed);
     for (FaultyHost& host : hosts_) host.after_pass();
     if (!was_open || std::ranges::none_of(hosts_, &FaultyHost::open)) auditor_.note_no_host_open(rig_.now());
-    auditor_.hear(rig_.port().take_replies(), rig_.now());
+    auditor_.hear(rig_.edge().take_replies(), rig_.now());
   }
 
   /// Once the faults are over, every service must answer again and the books must close.
@@ -40,15 +40,15 @@ class Site {
       do {
         if (++steps > 100'000) throw Error{"the group never came to rest"};
         const bool unwell = !std::ranges::all_of(hosts_, &FaultyHost::well);
-        step(0, unwell && rig_.port().packets_held() == 0 && steps % 16 == 0 ? 100ms : 1ms);
-      } while (!std::ranges::all_of(hosts_, &FaultyHost::well) || rig_.port().packets_held() > 0 ||
+        step(0, unwell && rig_.edge().packets_held() == 0 && steps % 16 == 0 ? 100ms : 1ms);
+      } while (!std::ranges::all_of(hosts_, &FaultyHost::well) || rig_.edge().packets_held() > 0 ||
                std::ranges::any_of(rig_.ledger().loads, busy));
     };
     come_to_rest();
     for (std::size_t service = 0; service < services_; ++service) {
       ask(service, Errand::kEcho, rig_.now() + 1ms);
       step(0, 1ms);
-      while (rig_.port().packets_held() > 0) step(0, 10us);
+      while (rig_.edge().packets_held() > 0) step(0, 10us);
       if (!auditor_.served(auditor_.asked() - 1)) throw Error{"a service did not recover"};
     }
     auditor_.close_books(rig_.ledger());
@@ -85,7 +85,7 @@ class Site {
     const auto client_port = static_cast<std::uint16_t>(1 + dice_.below(50));
     const unsigned bytes = dice_.below(kLongestFiller);
     const std::string filler(bytes, static_cast<char>(1 + dice_.below(255)));
-    rig_.port().send(auditor_.ask(service, client_port, errand, filler, arrival));
+    rig_.edge().deliver(auditor_.ask(service, client_port, errand, filler, arrival));
   }
 
   Dice& dice_;

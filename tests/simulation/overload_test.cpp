@@ -53,8 +53,8 @@ Outcome offer(const Case& service, double rate, Duration length) {
         finish_at[worker] = rig.now() + (service.uneven ? cost * dice.below(5) / 2 : cost);
       }
     }
-    rig.port().take_replies();
-    outcome.most_packets = std::max(outcome.most_packets, rig.port().packets_held());
+    rig.edge().take_replies();
+    outcome.most_packets = std::max(outcome.most_packets, rig.edge().packets_held());
   }
   outcome.heavy = rig.ledger().services[0];
   outcome.light = rig.ledger().services[1];

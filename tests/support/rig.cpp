@@ -42,7 +42,7 @@ Answer parse_answer(const std::string& datagram) {
 }
 
 Rig::Rig(const std::vector<std::string>& services, const std::vector<std::string>& rings)
-    : config_{config_of(services, rings)}, group_{config_, config_.groups.front(), port_} {
+    : config_{config_of(services, rings)}, group_{config_, config_.groups.front(), edge_} {
   hosts_.emplace_back(config_, 0);
   if (std::ranges::any_of(config_.groups.front().rings,
                           [](const config::Rings& each) { return each.host == 1; })) {
@@ -71,7 +71,7 @@ void Rig::order(std::size_t host_index, nf::ChannelHandoff::Order order) {
 }
 
 std::uint64_t Rig::send(const std::string& body, std::size_t service, std::uint16_t flow) {
-  port_.send({{kClientAddress, flow}, config_.services[service].udp_port, margay_request(next_id_, body)});
+  edge_.deliver({{kClientAddress, flow}, config_.services[service].udp_port, margay_request(next_id_, body)});
   return next_id_++;
 }
 
@@ -100,7 +100,7 @@ void Rig::settle(std::optional<std::size_t> stalled) {
 
 std::vector<Answer> Rig::take_answers() {
   std::vector<Answer> answers;
-  for (const MemoryPort::Packet& reply : port_.take_replies()) answers.push_back(parse_answer(reply.payload));
+  for (const MemoryEdge::Packet& reply : edge_.take_replies()) answers.push_back(parse_answer(reply.payload));
   return answers;
 }
 

@@ -4,7 +4,7 @@
 #include <ostream>
 
 #include "group/group.hpp"
-#include "support/memory_port.hpp"
+#include "support/memory_edge.hpp"
 #include "support/stepped_host.hpp"
 
 namespace margay::testing {
@@ -47,12 +47,12 @@ class Rig {
   [[nodiscard]] nf::ChannelHandoff& handoff(std::size_t index = 0) { return group_.handoff(index); }
   [[nodiscard]] const nf::Ledger& ledger() const { return group_.ledger(); }
   [[nodiscard]] Time now() const { return now_; }
-  [[nodiscard]] MemoryPort& port() { return port_; }
+  [[nodiscard]] MemoryEdge& edge() { return edge_; }
 
  private:
   config::Config config_;
-  MemoryPort port_;
-  nf::Group<MemoryPort> group_;
+  MemoryEdge edge_;
+  nf::Group<MemoryEdge> group_;
   std::deque<SteppedHost> hosts_;
   std::array<std::unique_ptr<nf::Channel>, 2> channels_;
   Time now_;

@@ -5,7 +5,7 @@
 #include "config/reader.hpp"
 #include "group/group.hpp"
 #include "supervisor.hpp"
-#include "support/socket_port.hpp"
+#include "support/socket_edge.hpp"
 
 int main(int argc, char** argv) {
   using namespace margay;
@@ -14,8 +14,8 @@ int main(int argc, char** argv) {
     const config::Config config = config::read_file(argv[1]);
     if (config.groups.size() != 1) throw UsageError{"socket-nf runs one group"};
     hold_stop_signals();
-    testing::SocketPort port{config};
-    nf::Group group{config, config.groups.front(), port};
+    testing::SocketEdge edge{config};
+    nf::Group group{config, config.groups.front(), edge};
     nf::Supervisor supervisor{config, {&group}};
     {
       const std::jthread lcore{[&](const std::stop_token& stop) { group.run(config.idle, stop); }};

@@ -26,7 +26,7 @@ RAW = ECHO | {"max_request": LARGEST, "timeout": "60s"}
 FRAMED = config.service("framed", 7001, "margay", max_request=LARGEST, timeout="60s")
 # As docs/port.md has them.
 LIFETIME_S = 2
-DATAGRAMS_IN_ASSEMBLY = 256
+OVERFLOW_PLACES = 256
 
 
 @pytest.fixture
@@ -116,6 +116,58 @@ def test_a_request_over_max_request_is_too_large_and_the_client_is_told(site):
     site.expect(replies=1, too_large=3)
 
 
+def test_a_request_of_more_than_eight_fragments_is_too_large_and_the_client_is_told_once(site):
+    site.serve(FRAMED, RAW)
+    client = site.client(FRAMED)
+    sizes = LARGEST - 15, 20000, 65507 - 16
+    for size in sizes:
+        assert client.call(Message(size, body_of(size))) == reply(size, status=Status.TOO_LARGE)
+        assert client.call(Message(1, b"next")) == reply(1, b"next")
+    site.client(RAW).send(body_of(20000))
+    assert client.call(Message(2)) == reply(2)
+    site.expect(replies=len(sizes) + 1, too_large=len(sizes) + 1)
+
+
+def test_many_small_fragments_in_any_order_and_repeated_are_refused_once(site):
+    site.serve(FRAMED, RAW)
+    peer = Peer(site)
+    chance = random.Random(3)
+    rounds = 10
+    for id_ in range(rounds):
+        frames = 2 * pieces(id_, segment_of(bytes(Message(id_, body_of(300))), dport=FRAMED["udp_port"]), 32)
+        peer.send(*chance.sample(frames, len(frames)))
+        assert peer.receive()[42:58] == bytes(reply(id_, status=Status.TOO_LARGE))
+        peer.expect_only_an_echo()
+    site.expect(replies=rounds, too_large=rounds)
+
+
+@pytest.mark.parametrize(("backlog", "senders"), [(1024, 257), (1024, 700), (300, 600)])
+def test_senders_whose_fragments_interleave_are_served_as_far_as_there_are_places(site, backlog, senders):
+    site.serve(FRAMED | {"backlog": backlog}, ECHO)
+    peer = Peer(site)
+    port = FRAMED["udp_port"]
+    frames = [
+        [bytes(part) for part in pieces(id_, segment_of(bytes(Message(id_, body_of(40))), dport=port), 24)]
+        for id_ in range(senders)
+    ]
+    marker = bytes(packet() / udp(b"marker"))
+    answers = []
+    for turn in range(3):
+        for first in range(0, senders, 50):  # In steps, so that no queue of Linux's overflows.
+            peer.send(*(parts[turn] for parts in frames[first : first + 50]), marker)
+            while (payload := peer.receive()[42:]) != b"marker":
+                answers.append(payload)
+    while len(answers) < senders:
+        answers.append(peer.receive()[42:])
+
+    excess = max(senders - backlog - OVERFLOW_PLACES, 0)
+    served = {bytes(reply(id_, body_of(40))) for id_ in range(senders)}
+    told = {bytes(reply(id_, status=Status.BUSY)) for id_ in range(senders)}
+    assert (len(served.intersection(answers)), len(told.intersection(answers))) == (senders - excess, excess)
+    markers = 3 * len(range(0, senders, 50))
+    site.expect(replies=senders - excess + markers, **({"reassembly_full": excess} if excess else {}))
+
+
 def test_a_small_request_may_have_a_reply_of_many_fragments(site):
     plug_in = programs.built("tests/system/libcount.so")
     counter = config.service("count", 7002, "margay", str(plug_in))
@@ -163,7 +215,7 @@ def test_fragments_that_make_no_sound_datagram_are_counted_and_never_served(site
             # The overlap is as long as the hole, so the lengths add up.
             *(piece(3, one, 0, 40), piece(3, other, 32, 56), piece(3, one, 64, 96)),
             *(piece(4, one, 32, 64, last=True), piece(4, one, 64, 96), piece(4, one, 0, 32)),
-            *pieces(5, one, 8),
+            *pieces(5, one, 8)[1:],
             piece(6, one, 0, 32, frag=8191),
             *pieces(7, one, 32)[:-1],
         ],
@@ -200,15 +252,15 @@ def test_a_flood_of_lone_fragments_starves_no_service_and_is_swept_away(site):
         header = frame[14:18] + struct.pack(">H", id_) + frame[20:24] + bytes(2) + frame[26:34]
         return frame[:14] + header[:10] + struct.pack(">H", checksum(header)) + header[12:] + frame[34:]
 
-    rounds = 8  # Together more frames than the queue has mbufs.
+    rounds = 12  # Together more frames than the queue has mbufs.
     for turn in range(rounds):
-        ids = range(turn * DATAGRAMS_IN_ASSEMBLY, (turn + 1) * DATAGRAMS_IN_ASSEMBLY)
+        ids = range(turn * OVERFLOW_PLACES, (turn + 1) * OVERFLOW_PLACES)
         peer.send(*(numbered(frame, id_) for id_ in ids for frame in unfinished))
         peer.send(*pieces(60000 + turn, segment_of(body_of(4000, turn))))
         expect_echo(peer, body_of(4000, turn))
     outlast_the_fragments(peer)
     ledger = site.expect(replies=rounds + 2)
-    assert frames_in(ledger) == {"fragment": rounds * DATAGRAMS_IN_ASSEMBLY * len(unfinished)}
+    assert frames_in(ledger) == {"fragment": rounds * OVERFLOW_PLACES * len(unfinished)}
     assert ledger.total("port_no_mbuf_total") == 0
     assert ledger.total("mbufs_in_use") < 1100
 
@@ -221,6 +273,15 @@ def test_every_fragment_of_a_reply_carries_the_tag(site):
     peer.send(tagged(frames[0], VLAN + 1), *(tagged(frame, priority=5) for frame in reversed(frames)))
     expect_echo(peer, body, lambda frame: tagged(frame, priority=5))
     assert frames_in(site.expect(replies=1)) == {"not_for_us": 1}
+
+
+def test_fragments_with_only_a_priority_tag_are_served_as_untagged(site):
+    site.serve(RAW)
+    peer = TrunkPeer(site)
+    first, *rest = pieces(1, segment_of(body_of(4000)))
+    peer.send(first, *(tagged(frame, 0, priority=5) for frame in rest))
+    expect_echo(peer, body_of(4000))
+    assert frames_in(site.expect(replies=1)) == {}
 
 
 def test_large_replies_that_the_port_refuses_count_as_tx_full(site):
@@ -253,3 +314,12 @@ def test_what_af_packet_cuts_short_is_counted_with_a_warning(site):
     assert client.ask(body_of(1600)) == body_of(1600)  # Joined, it still fits the driver's buffer.
     assert frames_in(site.expect(replies=1))["truncated"] == 1
     assert "use net_tap" in site.nf.log
+
+
+@pytest.mark.parametrize("driver", ["af_packet"])
+def test_what_af_packet_cuts_short_is_too_large_if_no_service_would_take_it(site):
+    site.serve(FRAMED | {"max_request": 5000})
+    client = site.client(FRAMED)
+    for size in (4985, 20000):
+        assert client.call(Message(size, body_of(size))) == reply(size, status=Status.TOO_LARGE)
+    assert "truncated" not in frames_in(site.expect(too_large=2))

@@ -97,8 +97,7 @@ def frames_in(ledger):
 def test_arp_and_ping_are_answered(site):
     peer = serve(site)
     peer.send(arp())
-    told = ARP(op="is-at", hwsrc=wire.DPU_MAC, psrc=wire.DPU_ADDRESS, hwdst=PEER_MAC, pdst=PEER_ADDRESS)
-    peer.expect(Ether(src=wire.DPU_MAC, dst=PEER_MAC) / told)
+    peer.expect(arp_answer())
     for data in (b"", BODY, bytes(range(256)) * 5):
         peer.send(packet() / ICMP(type="echo-request", id=7, seq=9) / data)
         peer.expect(answer(ICMP(type="echo-reply", id=7, seq=9) / data))
@@ -205,15 +204,21 @@ def questions_from(source):
     return packet(src=source) / udp(), packet(src=source) / ICMP(), arp(psrc=source)
 
 
-def test_client_outside_the_allowed_networks_gets_no_answer(site):
+def arp_answer(to=PEER_ADDRESS):
+    told = ARP(op="is-at", hwsrc=wire.DPU_MAC, psrc=wire.DPU_ADDRESS, hwdst=PEER_MAC, pdst=to)
+    return Ether(src=wire.DPU_MAC, dst=PEER_MAC) / told
+
+
+def test_a_source_outside_the_allowed_networks_gets_only_the_arp_answer_that_a_router_needs(site):
     peer = serve(site, network={"allow": ["198.18.0.8/30", "198.19.0.0/16"]})
     for source in ("198.18.0.7", "198.18.0.12", "198.18.255.1"):
         peer.send(*questions_from(source))
+        peer.expect(arp_answer(source))
     peer.send(packet(src="198.19.3.4") / udp())
     peer.expect(echoed(to="198.19.3.4"))
     peer.expect_only_an_echo()
     site.nf.wait_for("not_allowed")
-    assert frames_in(site.expect(replies=2, not_allowed=3)) == {"not_for_us": 6}
+    assert frames_in(site.expect(replies=2, not_allowed=3)) == {"not_for_us": 3, "arp": 3}
 
 
 def test_no_answer_goes_to_a_broadcast_multicast_or_own_address(site):

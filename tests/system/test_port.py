@@ -11,16 +11,15 @@ from rig.process import run
 pytest.importorskip("scapy", reason="scapy is not installed (Debian package: python3-scapy)")
 
 from scapy.layers.inet import ICMP
-from scapy.layers.l2 import ARP, Dot1Q, Ether
+from scapy.layers.l2 import Dot1Q, Ether
 
 from test_frames import (
     BODY,
     ECHO,
-    PEER_ADDRESS,
-    PEER_MAC,
     Peer,
     answer,
     arp,
+    arp_answer,
     echoed,
     frames_in,
     on_both_drivers,
@@ -57,18 +56,20 @@ def tagged(frame, vlan=VLAN, priority=0):
     return Ether(src=frame.src, dst=frame.dst) / Dot1Q(vlan=vlan, prio=priority) / frame.payload
 
 
+def exchanges():
+    return [
+        (arp(), arp_answer()),
+        (packet() / ICMP(type="echo-request") / BODY, answer(ICMP(type="echo-reply") / BODY)),
+        *((packet() / udp(body), echoed(body)) for body in (b"", BODY, b"x" * 1472)),
+    ]
+
+
 @on_both_drivers  # net_af_packet strips tags, and net_tap leaves that to margay-nf.
 def test_answers_carry_the_tag_of_their_request(site):
     site.serve(ECHO, network={"vlan": VLAN})
     peer = TrunkPeer(site)
-    told = ARP(op="is-at", hwsrc=wire.DPU_MAC, psrc=wire.DPU_ADDRESS, hwdst=PEER_MAC, pdst=PEER_ADDRESS)
-    exchanges = [
-        (arp(), Ether(src=wire.DPU_MAC, dst=PEER_MAC) / told),
-        (packet() / ICMP(type="echo-request") / BODY, answer(ICMP(type="echo-reply") / BODY)),
-        *((packet() / udp(body), echoed(body)) for body in (b"", BODY, b"x" * 1472)),
-    ]
     for priority in (0, 5):
-        for request, reply in exchanges:
+        for request, reply in exchanges():
             peer.send(tagged(request, priority=priority))
             peer.expect(tagged(reply, priority=priority))
     assert frames_in(site.expect(replies=6)) == {"arp": 2, "ping": 2}
@@ -95,6 +96,19 @@ def test_tagged_frames_are_not_served_without_a_vlan(site):
     peer.send(tagged(packet() / udp()), tagged(packet() / ICMP()), tagged(arp()))
     peer.expect_only_an_echo()
     assert frames_in(site.expect(replies=1)) == {"not_for_us": 3}
+
+
+@on_both_drivers
+def test_a_frame_with_only_a_priority_tag_is_served_as_untagged(site):
+    site.serve(ECHO)
+    peer = TrunkPeer(site)
+    for priority in (0, 5):
+        for request, reply in exchanges():
+            peer.send(tagged(request, 0, priority))
+            peer.expect(reply)
+    peer.send(tagged(tagged(packet() / udp()), 0))
+    peer.expect_only_an_echo()
+    assert frames_in(site.expect(replies=7)) == {"arp": 2, "ping": 2, "not_for_us": 1}
 
 
 @pytest.mark.parametrize("driver", ["pcap"])

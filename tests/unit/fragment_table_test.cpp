@@ -2,13 +2,17 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <deque>
+#include <numeric>
 #include <random>
 
 namespace margay::nf {
 namespace {
 
 constexpr unsigned kLongest = 800;
+constexpr unsigned kReserved = 100;
+constexpr unsigned kPlaces = kReserved + config::kOverflowAssemblies;
 
 /// A packet's handle is the address of its record.
 struct Record {
@@ -20,7 +24,14 @@ class FragmentTables : public ::testing::Test {
  protected:
   /// Whether that made a datagram, which must then be covered exactly once.
   bool add(const Fragment& fragment) {
-    const auto whole = table.add(fragment, &records.emplace_back(Record{fragment}), now);
+    const auto [whole, receipt] = table.add(fragment, &records.emplace_back(Record{fragment}), now);
+    if (receipt != Receipt::kWhole) {
+      Record& first = *static_cast<Record*>(whole.front());
+      ++first.returns;
+      EXPECT_EQ(std::tuple(whole.size(), first.fragment.begin), std::tuple(1, 0));
+      refusals[receipt].push_back(first.fragment.datagram);
+      return false;
+    }
     std::uint32_t covered = 0;
     for (void* packet : whole) {
       Record& record = *static_cast<Record*>(packet);
@@ -41,7 +52,18 @@ class FragmentTables : public ::testing::Test {
   }
   static Fragment tail(std::uint64_t datagram) { return {datagram, 8, 16, 0, true}; }
 
-  FragmentTable table{kLongest};
+  static Fragment piece(std::uint64_t datagram, std::uint32_t index, std::uint32_t count,
+                        std::uint32_t bytes = 8) {
+    return {datagram, bytes * index, bytes * (index + 1), 0, index + 1 == count};
+  }
+  void expect_each_packet_back_once() {
+    table.expire(Time::max());
+    take_discarded();
+    EXPECT_TRUE(std::ranges::all_of(records, [](const Record& record) { return record.returns == 1; }));
+  }
+
+  FragmentTable table{kLongest, kReserved};
+  std::map<Receipt, std::vector<std::uint64_t>> refusals;
   std::deque<Record> records;
   Time now;
 };
@@ -56,21 +78,32 @@ TEST_F(FragmentTables, WhateverArrivesEachPacketComesBackOnce) {
                    begin > 0 && below(2) == 0})
                   ? 1U
                   : 0U;
+    if (i > 20000) add(head(i << 8U));  // These fill the table.
     if (below(1000) == 0) now += FragmentTable::kLifetime / 2;
   }
-  table.expire(Time::max());
-  take_discarded();
   EXPECT_GT(wholes, 100U);
-  EXPECT_TRUE(std::ranges::all_of(records, [](const Record& record) { return record.returns == 1; }));
+  EXPECT_GT(refusals[Receipt::kNoRoom].size(), 100U);
+  expect_each_packet_back_once();
 }
 
-TEST_F(FragmentTables, EightFragmentsAreJoinedAndNineAreNot) {
-  for (const std::uint32_t count : {8U, 9U}) {
-    bool whole = false;
-    for (std::uint32_t i = 0; i < count; ++i) whole = add({count, 8 * i, 8 * i + 8, 0, i + 1 == count});
-    EXPECT_EQ(whole, count == 8);
-    EXPECT_EQ(take_discarded(), whole ? 0 : count);
+TEST_F(FragmentTables, MoreThanEightFragmentsOrTooManyBytesAreTooLargeOnceInAnyOrder) {
+  std::mt19937 random{1};
+  std::vector<std::uint64_t> too_large;
+  for (std::uint64_t datagram = 0; datagram < 2000; ++datagram) {
+    const auto count = static_cast<std::uint32_t>(2 + random() % 12);
+    const auto bytes = static_cast<std::uint32_t>(8 * (1 + random() % 20));
+    std::vector<std::uint32_t> order(count + random() % (2 * count));
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::shuffle(order, random);
+    unsigned wholes = 0;
+    for (const std::uint32_t index : order)
+      wholes += add(piece(datagram, index % count, count, bytes)) ? 1U : 0U;
+    const bool fits = count <= 8 && count * bytes <= kLongest;
+    ASSERT_EQ(wholes, fits ? 1U : 0U);
+    if (!fits) too_large.push_back(datagram);
   }
+  EXPECT_EQ(refusals, (decltype(refusals){{Receipt::kTooLarge, too_large}}));
+  expect_each_packet_back_once();
 }
 
 TEST_F(FragmentTables, AnIdMayBeUsedAgainAtOnceForOtherBytes) {
@@ -93,11 +126,61 @@ TEST_F(FragmentTables, ADatagramWaitsForItsLifetimeAndNoLonger) {
   EXPECT_TRUE(table.empty());
 }
 
-TEST_F(FragmentTables, OnlyTheOldestGivesWayToANewcomer) {
-  for (std::uint64_t i = 0; i <= config::kDatagramsInAssembly; ++i) add(head(i));
-  EXPECT_EQ(take_discarded(), 1U);
-  for (std::uint64_t i = 1; i <= config::kDatagramsInAssembly; ++i) EXPECT_TRUE(add(tail(i)));
-  EXPECT_FALSE(add(tail(0)));
+TEST_F(FragmentTables, SendersThatTakeTurnsLoseOnlyTheExcessAndEachLossIsReported) {
+  std::uint64_t first = 0;
+  for (const Duration pause : {Duration{}, 2 * FragmentTable::kStaleAfter / kPlaces}) {
+    for (const unsigned senders : {kPlaces, kPlaces + 1, 2 * kPlaces, 4 * kPlaces - 1}) {
+      for (const bool backwards : {false, true}) {
+        unsigned wholes = 0;
+        for (std::uint32_t index = 0; index < 2; ++index) {
+          for (unsigned sender = 0; sender < senders; ++sender, now += pause) {
+            wholes += add(piece(first + sender, backwards ? 1 - index : index, 2)) ? 1U : 0U;
+          }
+        }
+        EXPECT_EQ(wholes, kPlaces) << senders;
+        EXPECT_EQ(std::exchange(refusals[Receipt::kNoRoom], {}).size(), senders - kPlaces);
+        EXPECT_TRUE(table.empty());
+        first += senders;
+        now += FragmentTable::kLifetime;
+      }
+    }
+  }
+}
+
+TEST_F(FragmentTables, UnderSteadyOverloadTheReservedPlacesStayAtWork) {
+  constexpr std::uint32_t kPieces = 8;
+  constexpr unsigned kRounds = 10;
+  for (const unsigned senders : {2 * kPlaces, 20 * kPlaces}) {
+    now += FragmentTable::kLifetime;
+    unsigned wholes = 0;
+    for (unsigned turn = 0; turn < kRounds * kPieces; ++turn) {
+      for (unsigned sender = 0; sender < senders; ++sender) {
+        // Each is at another point of its datagram, and begins with a whole one.
+        const unsigned phase = sender % kPieces;
+        if (turn < phase) continue;
+        const std::uint64_t datagram = std::uint64_t{sender} << 16U | (turn - phase) / kPieces;
+        wholes += add(piece(datagram, (turn - phase) % kPieces, kPieces)) ? 1U : 0U;
+      }
+    }
+    EXPECT_GE(wholes, kReserved * (kRounds - 1)) << senders;
+  }
+}
+
+TEST_F(FragmentTables, AFloodOfLoneFragmentsLeavesRoomForSendersWhoseFragmentsComeTogether) {
+  std::uint64_t next = 0;
+  for (unsigned round = 0; round < 20; ++round) {
+    const std::uint64_t wanted = next++;
+    add(head(wanted));
+    for (unsigned i = 1; i < config::kOverflowAssemblies; ++i) add(tail(next++));
+    EXPECT_TRUE(add(tail(wanted)));
+  }
+}
+
+TEST_F(FragmentTables, StaleDatagramsGiveWayToAFullTableOfNewOnes) {
+  for (unsigned i = 0; i < kPlaces; ++i) add(tail(i));
+  now += FragmentTable::kStaleAfter;
+  for (unsigned i = kPlaces; i < 2 * kPlaces; ++i) add(head(i));
+  for (unsigned i = kPlaces; i < 2 * kPlaces; ++i) EXPECT_TRUE(add(tail(i)));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "edge/dpdk/answer.hpp"
+#include "edge/dpdk/late_checksum.hpp"
 #include "edge/dpdk/plain_frame.hpp"
 
 namespace margay::nf {
@@ -62,12 +63,11 @@ class Frames : public ::testing::Test {
   std::optional<Frame> parse(const Bytes& frame, Vouched vouched = {}) {
     const auto bytes = std::as_bytes(std::span{frame});
     const std::optional<Frame> other = parse_frame(bytes, self, vouched, datagram);
-    const auto fields = [](const Datagram& each) {
-      return std::tuple{each.payload.data(), each.payload.size(), each.client.address, each.client.port,
-                        each.service_port};
+    const auto fields = [](const Arrival& each) {
+      return std::tuple{each.message.data, each.message.size, each.sender, each.receipt, each.service_port};
     };
-    if (Datagram quick{}; PlainFrameReader{self}.read(bytes, vouched, quick)) {
-      if (intact(quick.payload, quick.header_sum)) {
+    if (Arrival quick{}; PlainFrameReader{self}.read(bytes, vouched, quick)) {
+      if (LateChecksum::intact(quick.message)) {
         EXPECT_TRUE(!other && fields(quick) == fields(datagram));
         ++plain_frames;
       } else {
@@ -78,14 +78,14 @@ class Frames : public ::testing::Test {
   }
   Bytes reply_to(Bytes frame, const Bytes& body, bool offload = false) {
     frame.resize(2048);
-    const Reply reply{nullptr, std::as_bytes(std::span{body}), {}, 0, nullptr};
+    const Send reply{nullptr, std::as_bytes(std::span{body}), {}, 0, nullptr};
     frame.resize(write_reply(reinterpret_cast<std::byte*>(frame.data()), reply, self, offload));
     return frame;
   }
 
   config::Network network;
   Identity self{network, kOwnMac};
-  Datagram datagram{};
+  Arrival datagram;
   unsigned plain_frames = 0;
   std::mt19937 random{1};
 };
@@ -96,8 +96,8 @@ TEST_F(Frames, AnyDatagramParsesAndItsReplyIsExact) {
     Bytes frame = udp_frame(true, payload, random() % 2 * (random() % 11));
     frame.resize(frame.size() + random() % 20, 0xEE);
     ASSERT_EQ(parse(frame), std::nullopt);
-    ASSERT_TRUE(std::ranges::equal(datagram.payload, std::as_bytes(std::span{payload})));
-    ASSERT_EQ(datagram.client.port, 1000);
+    ASSERT_TRUE(std::ranges::equal(datagram.message.bytes(), std::as_bytes(std::span{payload})));
+    ASSERT_EQ(datagram.sender, (IpEndpoint{IpAddress::v4(0xC6120001), 1000}));
     ASSERT_EQ(datagram.service_port, 2000);
     const Bytes body = random_bytes(random() % 1473);
     ASSERT_EQ(reply_to(frame, body), udp_frame(false, body));
@@ -172,7 +172,7 @@ TEST_F(Frames, WhateverTheHeadersSayThePayloadLiesInsideTheFrame) {
     if (parse(frame, {.ip = true, .udp = true})) continue;
     ++parsed;
     const auto bytes = std::as_bytes(std::span{frame});
-    ASSERT_LE(datagram.payload.data() + datagram.payload.size(), bytes.data() + bytes.size());
+    ASSERT_LE(datagram.message.data + datagram.message.size, bytes.data() + bytes.size());
   }
   EXPECT_GT(parsed, 1000U);
 }

@@ -53,18 +53,7 @@ TEST(Dispatch, AFullBacklogRefusesTheNewRequestAndSparesOtherServices) {
   EXPECT_THAT(rig.take_answers(), ElementsAre(Answer{2, kBusy, ""}, Answer{3, kOk, "other"}));
   rig.settle();
   EXPECT_THAT(rig.take_answers(), ElementsAre(Answer{0, kOk, "first"}, Answer{1, kOk, "second"}));
-  EXPECT_EQ(rig.port().packets_held(), 0U);
-}
-
-TEST(Dispatch, RepliesThatThePortRefusesAreCounted) {
-  Rig rig{{"name: s, kernel: echo"}, {"service: s, host: a"}};
-  rig.connect();
-  rig.port().limit_transmit(2);
-  for (unsigned i = 0; i < 5; ++i) rig.send("x");
-  rig.settle();
-  EXPECT_EQ(rig.ledger().services[0].replies, 2U);
-  EXPECT_EQ(rig.ledger().services[0].dropped[nf::Drop::kTxFull], 3U);
-  EXPECT_EQ(rig.port().packets_held(), 0U);
+  EXPECT_EQ(rig.edge().packets_held(), 0U);
 }
 
 TEST(Load, ShowsWhereRequestsWaitAndForHowLong) {
@@ -296,6 +285,31 @@ TEST(LinkFailure, ABrokenOrSilentLinkIsGivenUp) {
     rig.order(0, Order::kAbandon);
     EXPECT_THAT(rig.take_answers(), ElementsAre(Answer{0, kHostLost, ""}, Answer{1, kNoHost, ""}));
     EXPECT_EQ(rig.handoff().state, nf::ChannelHandoff::State::kEmpty);
+  }
+}
+
+TEST(LinkFailure, NoBatchIsStagedOnceTheLinkOrItsHostIsKnownToBeGone) {
+  for (const bool link_breaks : {true, false}) {
+    std::mt19937 random{1};
+    Rig rig{{"name: s, kernel: echo"}, {"service: s, host: a", "service: s, host: b"}};
+    auto link = std::make_unique<SimulatedLink>(rig.host().region(), rig.host().layout(),
+                                                SimulatedLink::Options{}, random);
+    if (link_breaks) link->break_down();
+    rig.connect(0, std::move(link));
+    rig.send("lost");
+    rig.offer(1, nullptr, false);
+    rig.pass();
+    if (!link_breaks) {
+      rig.pass(kTick);
+      rig.handoff().order = Order::kAbandon;
+    }
+    // With the clock stopped, no housekeeping falls due.
+    for (unsigned i = 0; i < 4; ++i) {
+      rig.send("later");
+      rig.pass();
+    }
+    rig.settle();
+    EXPECT_EQ(rig.ledger().services[0].replies, 4U) << link_breaks;
   }
 }
 

@@ -74,7 +74,7 @@ std::map<std::uint64_t, Answer> answers_to(const Case& service, bool many_lanes)
     for (char& byte : body) byte = static_cast<char>(random());
     rig.send(body, 0, static_cast<std::uint16_t>(1 + random() % 9));
   }
-  while (rig.port().packets_held() > 0) {
+  while (rig.edge().packets_held() > 0) {
     rig.pass();
     if (!many_lanes) rig.host().turn(0);
     std::this_thread::yield();

@@ -1,13 +1,19 @@
 accumulate_plug_in = shared_module('accumulate', '../../kernels/examples/accumulate.cpp', dependencies: kernel_header)
+long_reply_plug_in = shared_module('long_reply', '../system/count.cpp', dependencies: kernel_header, override_options: cold)
 
 unit_needs = [gtest, dependency('gmock', include_type: 'system')]
 unit_tests = {
   'shared': [[shared], ['config_errors', 'config_scalars', 'config', 'control', 'idler']],
   'host': [[host_core], ['residency', 'safetensors', 'thread_plan']],
-  'loop': [[simulation], ['group', 'many_lanes', 'rdma_choices', 'ring_protocol', 'staging']],
+  'loop': [[simulation], ['edge', 'group', 'many_lanes', 'rdma_choices', 'ring_protocol', 'staging']],
 }
 if dpdk.found()
-  unit_tests += {'net': [[nf_net], ['flow_plan', 'fragment_table', 'frame', 'numa']]}
+  unit_tests += {'net': [[nf_dpdk], ['flow_plan', 'fragment_table', 'frame', 'numa']]}
+  net_ring = cpp.find_library('rte_net_ring', required: get_option('tests'))
+  if net_ring.found()
+    # Apart, since it starts EAL.
+    unit_tests += {'edge': [[dpdk_group, dpdk, net_ring, simulation], ['dpdk_edge']]}
+  endif
 endif
 
 foreach name, parts : unit_tests
@@ -19,6 +25,7 @@ foreach name, parts : unit_tests
     cpp_args: [
       '-DMARGAY_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
       '-DMARGAY_ACCUMULATE="@0@"'.format(accumulate_plug_in.full_path()),
+      '-DMARGAY_COUNT="@0@"'.format(long_reply_plug_in.full_path()),
     ],
     dependencies: unit_needs + parts[0],
     # GoogleTest's templates take far longer to optimise than these tests take to run.
@@ -26,8 +33,14 @@ foreach name, parts : unit_tests
   )
   test(name, program,
     args: '--gtest_output=xml:' + test_results / f'unit_@name@.xml',
-    depends: accumulate_plug_in,
+    depends: [accumulate_plug_in, long_reply_plug_in],
     suite: name in ['loop', 'shared'] ? ['unit', 'threads'] : 'unit',
     timeout: 300,
   )
 endforeach
+
+test('layers', python,
+  args: [pytest, '--junit-xml', test_results / 'unit_layers.xml', files('test_layers.py')],
+  env: test_env,
+  suite: ['unit', 'scripts'],
+)

@@ -60,7 +60,7 @@ void simulate(unsigned seed, Hardware hardware) {
     if (rig.channel().failure() != nullptr) throw std::logic_error{rig.channel().failure()};
     if (steps > 2'000'000) throw std::logic_error{"the protocol stalled"};
   }
-  if (rig.port().packets_held() != 0) throw std::logic_error{"a packet was never given back"};
+  if (rig.edge().packets_held() != 0) throw std::logic_error{"a packet was never given back"};
 }
 
 /// An emulator is too slow for all of them.

@@ -3,7 +3,8 @@
 #include <cstdlib>
 #include <random>
 
-#include "edge/dpdk/body_copy.hpp"
+#include "edge/dpdk/late_checksum.hpp"
+#include "host/link/body_copy.hpp"
 #include "support/rig.hpp"
 
 namespace margay::testing {
@@ -30,22 +31,23 @@ void flip_a_bit(std::mt19937& random, std::string& payload) {
 }
 
 /// Returns the copy's verdict, and checks that it wrote the body and nothing past the body's padding.
-bool copied(bool streaming, const std::string& payload, std::size_t header_bytes, std::uint32_t header_sum) {
+template <class Edge = nf::LateChecksum>
+bool copied(bool streaming, const std::string& payload, std::uint32_t header_bytes,
+            std::uint32_t header_sum) {
   struct alignas(ring::kAlignment) Chunk {
     std::array<char, ring::kAlignment> bytes;
   };
   // Exactly sized, so that a sanitizer sees any read beyond it.
   const std::vector<char> datagram{payload.begin(), payload.end()};
-  nf::Request request;
-  request.datagram = std::as_bytes(std::span{datagram});
-  request.header_sum = header_sum;
-  const auto body = request.datagram.subspan(header_bytes);
+  const nf::Message message{nullptr, reinterpret_cast<const std::byte*>(datagram.data()),
+                            static_cast<std::uint32_t>(datagram.size()), header_sum};
+  const auto body = message.bytes().subspan(header_bytes);
   const std::size_t padded = ring::aligned(static_cast<std::uint32_t>(body.size()));
   std::vector<Chunk> room(padded / sizeof(Chunk) + 1, Chunk{{'?'}});
   auto* to = reinterpret_cast<std::byte*>(room.data());
 
-  const bool intact =
-      streaming ? nf::StreamingCopy{body}(request, body, to) : nf::CachedCopy{}(request, body, to);
+  const auto copy_with = [&](auto&& copy) { return Edge::copy_body(message, header_bytes, to, copy); };
+  const bool intact = streaming ? copy_with(nf::StreamingCopy{body}) : copy_with(nf::CachedCopy{});
   EXPECT_TRUE(std::ranges::equal(body, std::span{to, body.size()}));
   EXPECT_EQ(room.back().bytes, Chunk{{'?'}}.bytes);
   return intact;
@@ -54,7 +56,7 @@ bool copied(bool streaming, const std::string& payload, std::size_t header_bytes
 TEST(Staging, BothCopiesAreExactAndFindAFlippedBitAtEveryLength) {
   std::mt19937 random{1};
   for (std::size_t bytes = 1; bytes <= ring::kMaxBody; bytes += bytes < 200 ? 1 : 5021) {
-    for (const std::size_t header_bytes : {0U, 14U, 16U}) {
+    for (const std::uint32_t header_bytes : {0U, 14U, 16U}) {
       if (header_bytes > bytes) continue;
       for (const bool streaming : {false, true}) {
         SCOPED_TRACE(::testing::Message{} << bytes << " bytes, header " << header_bytes << ", " << streaming);
@@ -64,6 +66,7 @@ TEST(Staging, BothCopiesAreExactAndFindAFlippedBitAtEveryLength) {
         flip_a_bit(random, payload);
         ASSERT_FALSE(copied(streaming, payload, header_bytes, header_sum));
         ASSERT_TRUE(copied(streaming, payload, header_bytes, 0));
+        ASSERT_TRUE(copied<nf::ConfirmedOnArrival>(streaming, payload, header_bytes, 0));
       }
     }
   }
@@ -76,7 +79,7 @@ TEST(Staging, CorruptDatagramsTakeNoRoomInTheBacklog) {
   std::vector<Answer> expected;
   for (unsigned round = 0; round < 8; ++round) {
     for (unsigned i = 0; i < 7; ++i) {
-      rig.port().send({{kClientAddress, 1}, 1, margay_request(99, "y"), header_sum_for(sound)});
+      rig.edge().deliver({{kClientAddress, 1}, 1, margay_request(99, "y"), header_sum_for(sound)});
     }
     expected.push_back({rig.send("z"), framing::Status::kOk, "z"});
   }
@@ -117,7 +120,7 @@ class MixedTraffic {
   void send(std::size_t body_bytes, bool corrupt) {
     const std::string body = random_text(random_, body_bytes);
     const std::uint64_t id = next_id_++;
-    MemoryPort::Packet packet{{kClientAddress, static_cast<std::uint16_t>(1 + below(9))},
+    MemoryEdge::Packet packet{{kClientAddress, static_cast<std::uint16_t>(1 + below(9))},
                               below(30) == 0 ? kNoService : kService,
                               margay_request(id, body)};
     // Some come checked by the port.
@@ -129,7 +132,7 @@ class MixedTraffic {
       waiting_.emplace(id, body);
       ++requests_;
     }
-    rig_.port().send(std::move(packet));
+    rig_.edge().deliver(std::move(packet));
   }
 
   void check_answers() {
@@ -141,7 +144,7 @@ class MixedTraffic {
     EXPECT_TRUE(waiting_.empty());
     EXPECT_GT(rig_.ledger().services[0].replies, 0U);
     EXPECT_EQ(rig_.channel().failure(), nullptr);
-    EXPECT_EQ(rig_.port().packets_held(), 0U);
+    EXPECT_EQ(rig_.edge().packets_held(), 0U);
   }
 
   static constexpr std::uint16_t kService = 1;

@@ -16,8 +16,8 @@ constexpr std::uint16_t kServicePort = 11111;
 
 enum class Phase : std::uint8_t { kUnstarted, kWarmingUp, kCounting, kOver };
 
-/// A Port whose far end is the clients.
-class Clients {
+/// An Edge whose far end is the clients.
+class Clients : public nf::ConfirmedOnArrival {
  public:
   Clients(const Load& load, const std::atomic<Phase>& phase, unsigned seed)
       : phase_{phase},
@@ -32,34 +32,37 @@ class Clients {
     }
   }
 
-  nf::Burst receive(std::span<nf::Datagram> datagrams, nf::Tally<nf::Frame>& /*other_frames*/) {
-    const auto count = static_cast<unsigned>(std::min(datagrams.size(), waiting_.size()));
-    for (nf::Datagram& datagram : datagrams.first(count)) {
+  nf::Received receive(std::span<nf::Arrival, nf::kBurst> arrivals, nf::EdgeCounters& /*counters*/) {
+    const auto count = static_cast<unsigned>(std::min(arrivals.size(), waiting_.size()));
+    for (nf::Arrival& arrival : arrivals.first(count)) {
       Client* client = waiting_.pop();
       if (client->sent_at == Time{}) client->sent_at = Clock::now();
-      datagram = {client, client->request, {0xC6120001, 1024}, kServicePort};
+      arrival = {{client, client->request.data(), static_cast<std::uint32_t>(client->request.size())},
+                 {nf::IpAddress::v4(0xC6120001), 1024},
+                 kServicePort};
     }
     return {count, count};
   }
 
-  std::size_t transmit(std::span<const nf::Reply> replies) {
-    if (replies.empty()) return 0;
-    for (const nf::Reply& reply : replies) check(*static_cast<Client*>(reply.origin), reply.body);
+  [[nodiscard]] static std::uint32_t longest_send() { return ring::kMaxBody; }
+  [[nodiscard]] static std::size_t send_room() { return ring::kMaxBatch; }
+
+  nf::SendProgress send(std::span<const nf::Send> replies, Time /*now*/) {
+    for (const nf::Send& reply : replies) check(*static_cast<Client*>(reply.handle), reply.body);
     const Time now = Clock::now();
     const Phase phase = phase_;
-    for (const nf::Reply& reply : replies) {
-      auto* client = static_cast<Client*>(reply.origin);
+    for (const nf::Send& reply : replies) {
+      auto* client = static_cast<Client*>(reply.handle);
       if (phase == Phase::kCounting) meter_.count(now - client->sent_at);
       client->sent_at = now;
       waiting_.push(client);
     }
     answered_in_.store(phase, std::memory_order_relaxed);
-    return replies.size();
+    return {.sent = replies.size()};
   }
 
-  void release(std::span<const nf::Origin> origins) {
-    if (!origins.empty()) dropped_ = true;
-  }
+  void send_or_drop(std::span<const nf::Send> /*notices*/) { dropped_ = true; }
+  void release(std::span<const nf::MessageHandle> /*handles*/) { dropped_ = true; }
 
   /// Whether a reply has come in this phase, or else the run has failed. Any thread may ask.
   [[nodiscard]] bool heard() const { return answered_in_ == phase_ || dropped_; }

@@ -41,7 +41,7 @@ std::size_t answer_frame(std::span<std::byte> frame, Frame kind, const Identity&
   return kEthernetBytes + (kind == Frame::kArp ? answer_arp(packet, self) : answer_ping(packet));
 }
 
-std::size_t write_reply_headers(std::byte* frame, const Reply& reply, const Identity& self,
+std::size_t write_reply_headers(std::byte* frame, const Send& reply, const Identity& self,
                                 std::uint16_t ip_id) {
   // No port sums a datagram over several frames.
   const std::size_t header_bytes = turn_udp_around<Body::kSummed>(frame, reply, self);

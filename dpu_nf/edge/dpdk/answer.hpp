@@ -41,7 +41,7 @@ enum class Body : std::uint8_t { kCopied, kCopiedAndSummed, kSummed };
 
 /// Returns the length of the headers, the framing's included.
 template <Body kBody>
-[[gnu::always_inline]] inline std::size_t turn_udp_around(std::byte* frame, const Reply& reply,
+[[gnu::always_inline]] inline std::size_t turn_udp_around(std::byte* frame, const Send& reply,
                                                           const Identity& self) {
   std::byte* ip = frame + kEthernetBytes;
   const std::span<const std::byte> body = reply.body;
@@ -80,7 +80,7 @@ std::size_t answer_frame(std::span<std::byte> frame, Frame kind, const Identity&
 
 /// Turns a frame that parsed as a datagram into `reply`, in place. Returns the reply's length, for which
 /// the buffer must have room. With `offload`, the checksums are left as a DPDK port wants them.
-[[gnu::always_inline]] inline std::size_t write_reply(std::byte* frame, const Reply& reply,
+[[gnu::always_inline]] inline std::size_t write_reply(std::byte* frame, const Send& reply,
                                                       const Identity& self, bool offload) {
   return reply.body.size() + (offload ? turn_udp_around<Body::kCopied>(frame, reply, self)
                                       : turn_udp_around<Body::kCopiedAndSummed>(frame, reply, self));
@@ -88,7 +88,7 @@ std::size_t answer_frame(std::span<std::byte> frame, Frame kind, const Identity&
 
 /// The same for a reply that is to be fragmented, but leaves out the body and the IP checksum. Returns the
 /// length of the headers, the framing's included.
-std::size_t write_reply_headers(std::byte* frame, const Reply& reply, const Identity& self,
+std::size_t write_reply_headers(std::byte* frame, const Send& reply, const Identity& self,
                                 std::uint16_t ip_id);
 
 }  // namespace margay::nf

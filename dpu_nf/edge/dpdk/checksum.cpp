@@ -40,7 +40,7 @@ std::uint64_t run_widest(const std::byte* from, std::size_t bytes, std::byte* to
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx2")) return run_wide<kCopy>(from, bytes, to);
 #endif
-  return run<NarrowLanes, kCopy>(from, bytes, to);
+  return run<Vector128, kCopy>(from, bytes, to);
 }
 
 }  // namespace

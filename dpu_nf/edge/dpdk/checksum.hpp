@@ -8,25 +8,10 @@
 #include <span>
 #include <utility>
 
+#include "unaligned.hpp"
+
 /// The Internet checksum (RFC 1071). DPDK's cannot copy as it sums, and takes two bytes at a time.
 namespace margay::nf {
-
-static_assert(std::endian::native == std::endian::little);
-
-template <class Word>
-Word load(const std::byte* at) {
-  Word word;
-  std::memcpy(&word, at, sizeof word);
-  return word;
-}
-
-template <class Word>
-void store(std::byte* at, Word word) {
-  std::memcpy(at, &word, sizeof word);
-}
-
-/// A register of SSE's or NEON's. GCC keeps a vector that is too wide for its target in memory.
-using NarrowLanes [[gnu::vector_size(16)]] = std::uint32_t;
 
 /// Sums the 16-bit words of vectors, of 128 KiB in all at most. A lane's low halves are not summed apart:
 /// they are what the high halves leave of its wrapping total.
@@ -128,11 +113,5 @@ class Sum {
 
   std::uint64_t sum_ = 0;
 };
-
-/// Whether a payload completes the sum of its headers. A sum of zero stands for a payload that needs no
-/// check.
-[[gnu::always_inline]] inline bool intact(std::span<const std::byte> payload, std::uint32_t header_sum) {
-  return header_sum == 0 || Sum{header_sum}.add(payload).sound();
-}
 
 }  // namespace margay::nf

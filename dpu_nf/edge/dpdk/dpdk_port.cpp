@@ -15,12 +15,9 @@
 #include "config/scalars.hpp"
 #include "edge/dpdk/claim.hpp"
 #include "edge/dpdk/kernel_interface.hpp"
-#include "group/group_core.hpp"
 
 namespace margay::nf {
 namespace {
-
-static_assert(config::kRefusedPerPass >= kMostFramesPerPass);
 
 void check(int result, std::string_view action) {
   if (result < 0)
@@ -124,7 +121,7 @@ void DpdkPort::ClosePort::operator()(const std::uint16_t* port) const {
 }
 
 DpdkPort::DpdkPort(const config::Config& config)
-    : network_{config.network}, port_{find_port(network_)}, closer_{&port_} {
+    : config_{config}, network_{config.network}, port_{find_port(network_)}, closer_{&port_} {
   rte_eth_dev_info device{};
   check(rte_eth_dev_info_get(port_, &device), "query the port");
   claim_ = claim_address(network_, device);
@@ -248,13 +245,14 @@ std::optional<unsigned> DpdkPort::numa_node() const {
   return node < 0 ? std::nullopt : std::optional{static_cast<unsigned>(node)};
 }
 
-DpdkQueue DpdkPort::queue(unsigned index) const {
-  return {port_,
-          static_cast<std::uint16_t>(index),
-          {network_, mac_, mac_is_shared_},
-          checksum_offload_,
-          *pools_[index].joined,
-          *ip_ids_};
+DpdkEdge DpdkPort::edge(unsigned queue) const {
+  return {config_,
+          {port_,
+           static_cast<std::uint16_t>(queue),
+           {network_, mac_, mac_is_shared_},
+           checksum_offload_,
+           *ip_ids_},
+          *pools_[queue].joined};
 }
 
 PortCounters DpdkPort::counters() const {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/handles.hpp"
-#include "edge/dpdk/dpdk_queue.hpp"
+#include "edge/dpdk/dpdk_edge.hpp"
 #include "edge/dpdk/flow_rules.hpp"
 #include "metrics/port_counters.hpp"
 
@@ -23,7 +23,7 @@ class DpdkPort {
   /// None if the port has no place, as with a virtual one.
   [[nodiscard]] std::optional<unsigned> numa_node() const;
   /// The port must outlive it.
-  [[nodiscard]] DpdkQueue queue(unsigned index) const;
+  [[nodiscard]] DpdkEdge edge(unsigned queue) const;
   /// Any thread may ask.
   [[nodiscard]] PortCounters counters() const;
 
@@ -45,6 +45,7 @@ class DpdkPort {
   void take_configured_mac();
   void log_start(const rte_eth_dev_info& device, bool isolated) const;
 
+  const config::Config& config_;
   const config::Network& network_;
   std::uint16_t port_;
   FileDescriptor claim_;

@@ -5,6 +5,7 @@
 #include <rte_flow.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/errors.hpp"
@@ -23,8 +24,8 @@ struct Match {
 /// The items of one rule, and the values that they point to.
 class Pattern {
  public:
-  Pattern(const FlowRule& rule, const Identity& self) {
-    match_ethernet(self);
+  Pattern(const FlowRule& rule, const Identity& self, std::optional<std::uint16_t> vlan) {
+    match_ethernet(self, vlan);
     ip_.spec.hdr.dst_addr = rte_cpu_to_be_32(self.network.address.address);
     ip_.mask.hdr.dst_addr = ~0U;
     ip_.spec.hdr.next_proto_id = IPPROTO_UDP;
@@ -47,12 +48,12 @@ class Pattern {
     items_.push_back({type, &match.spec, nullptr, &match.mask});
   }
 
-  void match_ethernet(const Identity& self) {
+  void match_ethernet(const Identity& self, std::optional<std::uint16_t> vlan) {
     std::memcpy(&ethernet_.spec.hdr.dst_addr, self.mac.data(), self.mac.size());
     std::memset(&ethernet_.mask.hdr.dst_addr, 0xFF, self.mac.size());
     add(RTE_FLOW_ITEM_TYPE_ETH, ethernet_);
-    if (self.network.vlan) {
-      vlan_.spec.hdr.vlan_tci = rte_cpu_to_be_16(*self.network.vlan);
+    if (vlan) {
+      vlan_.spec.hdr.vlan_tci = rte_cpu_to_be_16(*vlan);
       vlan_.mask.hdr.vlan_tci = rte_cpu_to_be_16(kVlanIdBits);
       add(RTE_FLOW_ITEM_TYPE_VLAN, vlan_);
     } else {
@@ -86,8 +87,8 @@ class Pattern {
   std::vector<rte_flow_item> items_;
 };
 
-rte_flow* create(const FlowRule& rule, std::uint16_t port, const Identity& self, std::uint64_t offered_hashes,
-                 rte_flow_error& error) {
+rte_flow* create(const FlowRule& rule, std::uint16_t port, const Pattern& pattern,
+                 std::uint64_t offered_hashes, rte_flow_error& error) {
   const rte_flow_action_queue one{rule.queues.front()};
   rte_flow_action_rss several{};
   several.types = rule.udp_port ? flow_hashes(offered_hashes) : address_hashes(offered_hashes);
@@ -99,7 +100,7 @@ rte_flow* create(const FlowRule& rule, std::uint16_t port, const Identity& self,
   // No packet matches two rules, so all share one priority.
   rte_flow_attr attributes{};
   attributes.ingress = 1;
-  return rte_flow_create(port, &attributes, Pattern{rule, self}.items(), actions.data(), &error);
+  return rte_flow_create(port, &attributes, pattern.items(), actions.data(), &error);
 }
 
 const char* cause_of(const rte_flow_error& error) {
@@ -143,16 +144,26 @@ void DestroyFlow::operator()(rte_flow* flow) const {
 InstalledRules install(const FlowPlan& plan, std::uint16_t port, const Identity& self,
                        std::uint64_t offered_hashes) {
   InstalledRules installed;
-  installed.reserve(plan.rules.size());
+  installed.reserve(2 * plan.rules.size());
+  rte_flow_error error{};
+  const auto add = [&](const FlowRule& rule, std::optional<std::uint16_t> vlan) {
+    rte_flow* flow = create(rule, port, Pattern{rule, self, vlan}, offered_hashes, error);
+    if (flow != nullptr) installed.emplace_back(flow, DestroyFlow{port});
+    return flow != nullptr;
+  };
   for (const FlowRule& rule : plan.rules) {
-    rte_flow_error error{};
-    rte_flow* flow = create(rule, port, self, offered_hashes, error);
-    if (flow == nullptr) {
+    if (!add(rule, self.network.vlan)) {
       throw Error{"the port refuses a flow rule that sends {}: {}; {}", describe(rule), cause_of(error),
                   remedy(plan, rule, self.network)};
     }
-    installed.emplace_back(flow, DestroyFlow{port});
     spdlog::info("a flow rule sends {}", describe(rule));
+  }
+  // A tag with VLAN id 0 counts as none. Not every driver matches it: mlx5 refuses with dv_flow_en=0.
+  if (!self.network.vlan &&
+      !std::ranges::all_of(plan.rules, [&](const FlowRule& rule) { return add(rule, 0); })) {
+    spdlog::warn(
+        "the port refuses flow rules for frames with a priority tag (VLAN 0), so those may get no answer: {}",
+        cause_of(error));
   }
   return installed;
 }

@@ -34,54 +34,106 @@ bool FragmentTable::Entry::is_whole() const {
   return false;
 }
 
-FragmentTable::FragmentTable(unsigned longest) : longest_{longest}, entries_(kEntries) {
-  discarded_.reserve(std::size_t{kEntries} * config::kMaxFragments);
+FragmentTable::FragmentTable(unsigned longest, unsigned reserved_places)
+    : longest_{longest}, reserved_places_{reserved_places} {
+  constexpr std::uint64_t kNoDatagram = std::uint64_t{1} << 48U;
+  constexpr std::size_t kEntriesPerPlace = 4;
+  const std::size_t places = std::size_t{reserved_places} + config::kOverflowAssemblies;
+  for (std::uint64_t key = kNoDatagram; closed_.size() < kEntriesPerPlace * places; ++key) {
+    by_datagram_.emplace(key, closed_.insert(closed_.end(), Entry{.datagram = key}));
+  }
+  discarded_.reserve((places + 1) * config::kMaxFragments);
 }
 
-std::span<const FragmentTable::Packet> FragmentTable::add(const Fragment& fragment, Packet packet, Time now) {
+FragmentTable::Outcome FragmentTable::add(const Fragment& fragment, Packet packet, Time now) {
   expire(now);
-  Entry* entry = find(fragment.datagram);
-  if (entry != nullptr && (entry->state == State::kSpoilt || entry->has(fragment))) {
+  if (const auto found = by_datagram_.find(fragment.datagram);
+      found != by_datagram_.end() && !found->second->older_than(kLifetime, now)) {
+    Entry& entry = *found->second;
+    if (entry.state == State::kRefused && fragment.begin == 0) return report(entry, packet);
+    if (entry.state == State::kRefused || entry.state == State::kSpoilt || entry.has(fragment)) {
+      discarded_.push_back(packet);
+      return {};
+    }
+    if (entry.state == State::kGathering) return gather(found->second, fragment, packet);
+    // It was whole. Two sockets of one client may use the same id in quick succession.
+  }
+  // The stragglers of a forgotten datagram would hold a place for nothing.
+  const bool may_reserve = fragment.begin == 0 || now >= stragglers_until_;
+  const Outcome evicted = make_room(may_reserve, now);
+  // A first fragment is neither whole nor too long, so one fragment alone has no outcome.
+  gather(start(fragment.datagram, may_reserve, now), fragment, packet);
+  return evicted;
+}
+
+FragmentTable::Outcome FragmentTable::gather(Entries::iterator entry, const Fragment& fragment,
+                                             Packet packet) {
+  if (!entry->insert(fragment, packet)) {
     discarded_.push_back(packet);
+    close(entry, State::kSpoilt, 0);
     return {};
   }
-  // Two sockets of one client may use the same id in quick succession.
-  if (entry == nullptr || entry->state == State::kWhole) entry = &start(fragment.datagram, now);
-
-  if (fragment.end > longest_ || !entry->insert(fragment, packet)) {
-    discarded_.push_back(packet);
-    spoil(*entry);
-  } else if (entry->is_whole()) {
-    entry->state = State::kWhole;
-    return std::span{entry->packets}.first(entry->count);
-  } else if (entry->count == config::kMaxFragments) {
-    spoil(*entry);
+  if (fragment.end <= longest_ && entry->is_whole()) {
+    close(entry, State::kWhole, entry->count);
+    return {std::span{entry->packets}.first(entry->count)};
   }
+  if (fragment.end > longest_ || entry->count == config::kMaxFragments)
+    return refuse(entry, Receipt::kTooLarge);
   return {};
 }
 
 void FragmentTable::expire(Time now) {
-  while (!empty() && entries_[oldest_ % kEntries].deadline <= now) spoil(entries_[oldest_++ % kEntries]);
-}
-
-/// The newest entry with that key.
-FragmentTable::Entry* FragmentTable::find(std::uint64_t datagram) {
-  for (std::uint64_t i = next_; i-- > oldest_;) {
-    if (datagrams_[i % kEntries] == datagram) return &entries_[i % kEntries];
+  for (Entries* entries : {&reserved_, &overflow_}) {
+    while (!entries->empty() && entries->front().older_than(kLifetime, now))
+      close(entries->begin(), State::kSpoilt, 0);
   }
-  return nullptr;
 }
 
-FragmentTable::Entry& FragmentTable::start(std::uint64_t datagram, Time now) {
-  if (next_ - oldest_ == kEntries) spoil(entries_[oldest_++ % kEntries]);
-  datagrams_[next_ % kEntries] = datagram;
-  return entries_[next_++ % kEntries] = {.deadline = now + kLifetime};
+FragmentTable::Outcome FragmentTable::make_room(bool may_reserve, Time now) {
+  if ((may_reserve && reserved_.size() < reserved_places_) || overflow_.size() < config::kOverflowAssemblies)
+    return {};
+  const bool stale = may_reserve && !reserved_.empty() && reserved_.front().older_than(kStaleAfter, now);
+  return refuse(stale ? reserved_.begin() : overflow_.begin(), Receipt::kNoRoom);
 }
 
-void FragmentTable::spoil(Entry& entry) {
-  if (entry.state == State::kGathering)
-    discarded_.insert(discarded_.end(), entry.packets.begin(), entry.packets.begin() + entry.count);
-  entry.state = State::kSpoilt;
+FragmentTable::Entries::iterator FragmentTable::start(std::uint64_t datagram, bool may_reserve, Time now) {
+  auto found = by_datagram_.find(datagram);
+  if (found == by_datagram_.end()) {
+    const Entry& forgotten = closed_.front();
+    if (forgotten.refusal != Receipt::kWhole)
+      stragglers_until_ = std::max(stragglers_until_, forgotten.began + kLifetime);
+    auto node = by_datagram_.extract(forgotten.datagram);
+    node.key() = datagram;
+    found = by_datagram_.insert(std::move(node)).position;
+  }
+  const auto entry = found->second;
+  *entry = {.datagram = datagram,
+            .began = now,
+            .state = State::kGathering,
+            .reserved = may_reserve && reserved_.size() < reserved_places_};
+  Entries& place = entry->reserved ? reserved_ : overflow_;
+  place.splice(place.end(), closed_, entry);
+  return entry;
+}
+
+FragmentTable::Outcome FragmentTable::refuse(Entries::iterator entry, Receipt refusal) {
+  const bool has_first = entry->fragments.front().begin == 0;
+  entry->refusal = refusal;
+  close(entry, State::kRefused, has_first ? 1 : 0);
+  return has_first ? report(*entry, entry->packets.front()) : Outcome{};
+}
+
+FragmentTable::Outcome FragmentTable::report(Entry& refused, Packet first) {
+  refused.state = State::kSpoilt;
+  reported_ = first;
+  return {{&reported_, 1}, refused.refusal};
+}
+
+void FragmentTable::close(Entries::iterator entry, State state, unsigned first_discarded) {
+  discarded_.insert(discarded_.end(), entry->packets.begin() + first_discarded,
+                    entry->packets.begin() + entry->count);
+  entry->state = state;
+  closed_.splice(closed_.end(), entry->reserved ? reserved_ : overflow_, entry);
 }
 
 }  // namespace margay::nf

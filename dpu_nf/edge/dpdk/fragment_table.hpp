@@ -1,17 +1,20 @@
 #pragma once
 
 #include <array>
+#include <list>
+#include <map>
 #include <span>
 #include <vector>
 
 #include "base/clock.hpp"
 #include "config/packet_memory.hpp"
+#include "edge/edge.hpp"
 
 namespace margay::nf {
 
 /// A piece of a UDP datagram for our address.
 struct Fragment {
-  std::uint64_t datagram = 0;  ///< Its source address and IP id.
+  std::uint64_t datagram = 0;  ///< Its source address and IP id, in the low 48 bits.
   std::uint32_t begin = 0;     ///< Where it lies in the datagram, in bytes from the UDP header.
   std::uint32_t end = 0;
   std::uint32_t digest = 0;  ///< Of those bytes, to tell a repeat from a rival.
@@ -22,30 +25,49 @@ struct Fragment {
 
 /// Holds fragments until they cover a datagram exactly once. DPDK's reassembly cannot be given them sooner:
 /// a repeat makes it lose the datagram, it does not look for overlaps, and once full it refuses newcomers.
-/// Here the oldest datagram gives way, so a flood cannot shut out a sender whose fragments come together.
+///
+/// Were the oldest datagram always to give way, enough senders that take turns would all be cut off. Were the
+/// newest, a flood of lone fragments would shut everyone out. So there are two kinds of place. A datagram
+/// keeps a reserved one unless it has gone stale. Others share an overflow, where the oldest gives way.
 class FragmentTable {
  public:
-  /// The caller's handle for a fragment's frame. Each comes back exactly once, as whole or as discarded.
+  /// The caller's handle for a fragment's frame. Each comes back exactly once, in an Outcome or as discarded.
   using Packet = void*;
   static constexpr Duration kLifetime = std::chrono::seconds{2};
+  /// A sender's fragments come together, so a datagram this old has probably lost one.
+  static constexpr Duration kStaleAfter = std::chrono::milliseconds{100};
+
+  /// A datagram that has ended: all its packets in order, or the first alone if it is not whole. It need not
+  /// be the datagram of the fragment that was added, and is valid until the next call.
+  struct Outcome {
+    std::span<const Packet> packets;
+    Receipt receipt = Receipt::kWhole;
+  };
 
   /// `longest` is the most bytes in a datagram, its UDP header included.
-  explicit FragmentTable(unsigned longest);
+  FragmentTable(unsigned longest, unsigned reserved_places);
 
-  /// If the fragment completes its datagram, that datagram's packets in order, valid until the next call.
-  std::span<const Packet> add(const Fragment& fragment, Packet packet, Time now);
+  Outcome add(const Fragment& fragment, Packet packet, Time now);
   void expire(Time now);
-  [[nodiscard]] bool empty() const { return oldest_ == next_; }
+  /// Whether it holds no packet.
+  [[nodiscard]] bool empty() const { return reserved_.empty() && overflow_.empty(); }
 
   /// The packets that will make no datagram. Take them after each call, and the list never has to grow.
   std::vector<Packet>& discarded() { return discarded_; }
 
  private:
-  /// An entry outlives its packets, so that stragglers do not start the datagram again.
-  enum class State : std::uint8_t { kGathering, kWhole, kSpoilt };
+  enum class State : std::uint8_t {
+    kGathering,
+    kWhole,
+    kRefused,  ///< Its first fragment, which tells whom to answer, has yet to come.
+    kSpoilt,
+  };
   struct Entry {
-    Time deadline;
-    State state = State::kGathering;
+    std::uint64_t datagram = 0;
+    Time began = Time::min();
+    State state = State::kSpoilt;
+    Receipt refusal = Receipt::kWhole;
+    bool reserved = false;
     unsigned count = 0;
     std::array<Fragment, config::kMaxFragments> fragments{};  ///< In order.
     std::array<Packet, config::kMaxFragments> packets{};
@@ -54,18 +76,29 @@ class FragmentTable {
     /// False if the fragment contradicts the others.
     bool insert(const Fragment& fragment, Packet packet);
     [[nodiscard]] bool is_whole() const;
+    [[nodiscard]] bool older_than(Duration age, Time now) const { return began <= now - age; }
   };
-  static constexpr unsigned kEntries = config::kDatagramsInAssembly;
+  /// Oldest first. Entries move between the lists, and are never allocated again.
+  using Entries = std::list<Entry>;
 
-  Entry* find(std::uint64_t datagram);
-  Entry& start(std::uint64_t datagram, Time now);
-  void spoil(Entry& entry);
+  Outcome gather(Entries::iterator entry, const Fragment& fragment, Packet packet);
+  /// Frees a place if there is none.
+  Outcome make_room(bool may_reserve, Time now);
+  Entries::iterator start(std::uint64_t datagram, bool may_reserve, Time now);
+  Outcome refuse(Entries::iterator entry, Receipt refusal);
+  Outcome report(Entry& refused, Packet first);
+  /// Ends the gathering, and discards the packets from `first_discarded` on.
+  void close(Entries::iterator entry, State state, unsigned first_discarded);
 
   unsigned longest_;
-  std::vector<Entry> entries_;                       ///< A ring, from `oldest_` to `next_`.
-  std::array<std::uint64_t, kEntries> datagrams_{};  ///< The entries' keys, apart for a quick search.
-  std::uint64_t oldest_ = 0;
-  std::uint64_t next_ = 0;
+  unsigned reserved_places_;
+  Entries reserved_;
+  Entries overflow_;
+  Entries closed_;  ///< An entry outlives its packets, so that stragglers do not start the datagram again.
+  std::map<std::uint64_t, Entries::iterator> by_datagram_;  ///< A tree, since senders choose the keys.
+  Time stragglers_until_;  ///< Until then, fragments may come of a refused datagram whose entry has been
+                           ///< reused.
+  Packet reported_ = nullptr;
   std::vector<Packet> discarded_;
 };
 

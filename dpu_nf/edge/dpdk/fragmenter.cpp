@@ -10,9 +10,9 @@
 
 namespace margay::nf {
 
-std::span<rte_mbuf*> fragment_reply(const Reply& reply, const Identity& self, std::uint16_t ip_id,
+std::span<rte_mbuf*> fragment_reply(const Send& reply, const Identity& self, std::uint16_t ip_id,
                                     std::span<rte_mbuf*, config::kMaxFragments> room) {
-  auto* request = static_cast<rte_mbuf*>(reply.origin);
+  auto* request = mbuf_of(reply.handle);
   std::byte* frame = data_of(*request);
   const std::size_t header_bytes = write_reply_headers(frame, reply, self, ip_id);
 

@@ -9,9 +9,9 @@ struct rte_mbuf;
 
 namespace margay::nf {
 
-/// Cuts a reply that outgrows a frame into new mbufs, and frees its origin. Returns the part of `room` that
+/// Cuts a reply that outgrows a frame into new mbufs, and frees its request. Returns the part of `room` that
 /// holds them, which is empty if there are too few mbufs.
-std::span<rte_mbuf*> fragment_reply(const Reply& reply, const Identity& self, std::uint16_t ip_id,
+std::span<rte_mbuf*> fragment_reply(const Send& reply, const Identity& self, std::uint16_t ip_id,
                                     std::span<rte_mbuf*, config::kMaxFragments> room);
 
 }  // namespace margay::nf

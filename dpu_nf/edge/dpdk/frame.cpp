@@ -6,6 +6,7 @@
 #include <rte_ip.h>
 #include <rte_udp.h>
 
+#include <algorithm>
 #include <cstring>
 #include <string_view>
 
@@ -28,6 +29,19 @@ bool same(const rte_ether_addr& address, const config::MacAddress& mac) {
   return std::memcmp(&address, mac.data(), mac.size()) == 0;
 }
 
+bool from_a_client(const rte_ipv4_hdr& ip, const Identity& self) {
+  return ClientPolicy{self.network}.admits(rte_be_to_cpu_32(ip.src_addr));
+}
+
+/// `segment` is a UDP header and the payload to hand over.
+void describe(std::span<const std::byte> segment, const rte_ipv4_hdr& ip, Arrival& arrival) {
+  const auto& udp = header_at<rte_udp_hdr>(segment.data());
+  arrival = {.message = {arrival.message.handle, segment.data() + kUdpBytes,
+                         static_cast<std::uint32_t>(segment.size() - kUdpBytes)},
+             .sender = {IpAddress::v4(rte_be_to_cpu_32(ip.src_addr)), rte_be_to_cpu_16(udp.src_port)},
+             .service_port = rte_be_to_cpu_16(udp.dst_port)};
+}
+
 std::optional<Frame> parse_arp(std::span<const std::byte> packet, const Identity& self) {
   if (packet.size() < sizeof(rte_arp_hdr)) return Frame::kMalformed;
   const auto& arp = header_at<rte_arp_hdr>(packet.data());
@@ -36,8 +50,10 @@ std::optional<Frame> parse_arp(std::span<const std::byte> packet, const Identity
       rte_be_to_cpu_16(arp.arp_protocol) == RTE_ETHER_TYPE_IPV4 && arp.arp_hlen == RTE_ETHER_ADDR_LEN &&
       arp.arp_plen == sizeof arp.arp_data.arp_tip && rte_be_to_cpu_16(arp.arp_opcode) == RTE_ARP_OP_REQUEST &&
       rte_be_to_cpu_32(arp.arp_data.arp_tip) == self.network.address.address;
-  return asks_for_us && may_answer(self.network, rte_be_to_cpu_32(arp.arp_data.arp_sip)) ? Frame::kArp
-                                                                                         : Frame::kNotForUs;
+  // `network.allow` names clients, and a router that asks on their behalf need not be one.
+  const bool answerable =
+      ClientPolicy{self.network}.is_one_other_machine(rte_be_to_cpu_32(arp.arp_data.arp_sip));
+  return asks_for_us && answerable ? Frame::kArp : Frame::kNotForUs;
 }
 
 std::optional<Frame> parse_icmp(std::span<const std::byte> message, const rte_ipv4_hdr& ip,
@@ -45,11 +61,11 @@ std::optional<Frame> parse_icmp(std::span<const std::byte> message, const rte_ip
   if (message.size() < sizeof(rte_icmp_hdr)) return Frame::kMalformed;
   if (!Sum{}.add(message).sound()) return Frame::kBadChecksum;
   const bool ping = header_at<rte_icmp_hdr>(message.data()).icmp_type == kEchoRequest;
-  return ping && may_answer(self.network, rte_be_to_cpu_32(ip.src_addr)) ? Frame::kPing : Frame::kNotForUs;
+  return ping && from_a_client(ip, self) ? Frame::kPing : Frame::kNotForUs;
 }
 
 std::optional<Frame> parse_udp(std::span<const std::byte> segment, const rte_ipv4_hdr& ip, bool vouched,
-                               Datagram& datagram) {
+                               Arrival& arrival) {
   if (segment.size() < kUdpBytes) return Frame::kMalformed;
   const auto& udp = header_at<rte_udp_hdr>(segment.data());
   const std::size_t length = rte_be_to_cpu_16(udp.dgram_len);
@@ -61,16 +77,13 @@ std::optional<Frame> parse_udp(std::span<const std::byte> segment, const rte_ipv
            .sound()) {
     return Frame::kBadChecksum;
   }
-  datagram.payload = segment.subspan(kUdpBytes, length - kUdpBytes);
-  datagram.client = {rte_be_to_cpu_32(ip.src_addr), rte_be_to_cpu_16(udp.src_port)};
-  datagram.service_port = rte_be_to_cpu_16(udp.dst_port);
+  describe(segment.first(length), ip, arrival);
   return std::nullopt;
 }
 
 /// Only what may become a request is worth a place in the table.
 Frame parse_fragment(const rte_ipv4_hdr& ip, std::size_t bytes, const Identity& self) {
-  if (ip.next_proto_id != IPPROTO_UDP || !may_answer(self.network, rte_be_to_cpu_32(ip.src_addr)))
-    return Frame::kNotForUs;
+  if (ip.next_proto_id != IPPROTO_UDP || !from_a_client(ip, self)) return Frame::kNotForUs;
   const bool last = (rte_be_to_cpu_16(ip.fragment_offset) & RTE_IPV4_HDR_MF_FLAG) == 0;
   return bytes > 0 && (last || bytes % RTE_IPV4_HDR_OFFSET_UNITS == 0) ? Frame::kFragment : Frame::kMalformed;
 }
@@ -83,7 +96,7 @@ Frame parse_short_packet(const rte_ipv4_hdr& ip, std::size_t bytes, const Identi
 }
 
 std::optional<Frame> parse_ip(std::span<const std::byte> packet, const Identity& self, Vouched vouched,
-                              Datagram& datagram) {
+                              Arrival& arrival) {
   if (packet.size() < kIpBytes) return Frame::kMalformed;
   const auto& ip = header_at<rte_ipv4_hdr>(packet.data());
   const std::size_t header_bytes = rte_ipv4_hdr_len(&ip);
@@ -100,7 +113,7 @@ std::optional<Frame> parse_ip(std::span<const std::byte> packet, const Identity&
   }
   // What follows the packet is Ethernet padding.
   const auto payload = packet.subspan(header_bytes, total_bytes - header_bytes);
-  if (ip.next_proto_id == IPPROTO_UDP) return parse_udp(payload, ip, vouched.udp, datagram);
+  if (ip.next_proto_id == IPPROTO_UDP) return parse_udp(payload, ip, vouched.udp, arrival);
   if (ip.next_proto_id == IPPROTO_ICMP) return parse_icmp(payload, ip, self);
   return Frame::kNotForUs;
 }
@@ -113,7 +126,7 @@ std::uint32_t digest_of(std::span<const std::byte> bytes) {
 }  // namespace
 
 std::optional<Frame> parse_frame(std::span<const std::byte> frame, const Identity& self, Vouched vouched,
-                                 Datagram& datagram) {
+                                 Arrival& arrival) {
   if (frame.size() < kEthernetBytes) return Frame::kMalformed;
   const auto& ethernet = header_at<rte_ether_hdr>(frame.data());
   // An answer to a group address would go to every station, and one to our own might come back.
@@ -123,7 +136,7 @@ std::optional<Frame> parse_frame(std::span<const std::byte> frame, const Identit
   const bool to_us = same(ethernet.dst_addr, self.mac);
   const std::uint16_t type = rte_be_to_cpu_16(ethernet.ether_type);
   const auto packet = frame.subspan(kEthernetBytes);
-  if (type == RTE_ETHER_TYPE_IPV4 && to_us) return parse_ip(packet, self, vouched, datagram);
+  if (type == RTE_ETHER_TYPE_IPV4 && to_us) return parse_ip(packet, self, vouched, arrival);
   if (type == RTE_ETHER_TYPE_ARP && (to_us || same(ethernet.dst_addr, kBroadcast)))
     return parse_arp(packet, self);
   return Frame::kNotForUs;
@@ -142,9 +155,27 @@ Fragment read_fragment(const std::byte* frame) {
           .last = (place & RTE_IPV4_HDR_MF_FLAG) == 0};
 }
 
+std::uint32_t parse_start(std::span<const std::byte> frame, Arrival& arrival) {
+  const auto& ip = header_at<rte_ipv4_hdr>(frame.data() + kEthernetBytes);
+  const std::size_t header_bytes = rte_ipv4_hdr_len(&ip);
+  const auto packet =
+      frame.subspan(kEthernetBytes)
+          .first(std::min<std::size_t>(rte_be_to_cpu_16(ip.total_length), frame.size() - kEthernetBytes));
+  if (ip.next_proto_id != IPPROTO_UDP ||
+      (rte_be_to_cpu_16(ip.fragment_offset) & RTE_IPV4_HDR_OFFSET_MASK) != 0 ||
+      packet.size() < header_bytes + kUdpBytes || !Sum{}.add(packet.first(header_bytes)).sound()) {
+    return 0;
+  }
+  const auto segment = packet.subspan(header_bytes);
+  const std::uint32_t length = rte_be_to_cpu_16(header_at<rte_udp_hdr>(segment.data()).dgram_len);
+  if (length <= segment.size()) return 0;
+  describe(segment, ip, arrival);
+  return length - kUdpBytes;
+}
+
 std::optional<Frame> parse_joined(const std::byte* frame, std::span<const std::byte> segment,
-                                  Datagram& datagram) {
-  return parse_udp(segment, header_at<rte_ipv4_hdr>(frame + kEthernetBytes), false, datagram);
+                                  Arrival& arrival) {
+  return parse_udp(segment, header_at<rte_ipv4_hdr>(frame + kEthernetBytes), false, arrival);
 }
 
 }  // namespace margay::nf

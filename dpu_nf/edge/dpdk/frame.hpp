@@ -37,16 +37,21 @@ inline Sum pseudo_header_sum(std::uint64_t addresses, std::uint16_t udp_length) 
   return Sum{kUdp + udp_length}.add(addresses);
 }
 
-/// Fills in `datagram`, but for its origin, if the frame is a sound UDP datagram for our address.
+/// Fills in `arrival`, but for its handle, if the frame is a sound UDP datagram for our address.
 /// Otherwise says what the frame is.
 std::optional<Frame> parse_frame(std::span<const std::byte> frame, const Identity& self, Vouched vouched,
-                                 Datagram& datagram);
+                                 Arrival& arrival);
 
 /// Describes a frame that parsed as kFragment.
 Fragment read_fragment(const std::byte* frame);
 
+/// Fills in `arrival`, but for its handle, from a frame that holds only the start of a datagram: a first
+/// fragment, or one that parsed as kTruncated. Returns the bytes of the whole payload, or zero if it is no
+/// such start.
+std::uint32_t parse_start(std::span<const std::byte> frame, Arrival& arrival);
+
 /// As `parse_frame`, for the UDP `segment` that some fragments make. `frame` is the first of them.
 std::optional<Frame> parse_joined(const std::byte* frame, std::span<const std::byte> segment,
-                                  Datagram& datagram);
+                                  Arrival& arrival);
 
 }  // namespace margay::nf

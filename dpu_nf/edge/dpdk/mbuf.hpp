@@ -1,14 +1,28 @@
 #pragma once
 
 #include <rte_mbuf.h>
+#include <rte_prefetch.h>
 
 #include <cstddef>
 #include <utility>
 
 namespace margay::nf {
 
+inline rte_mbuf* mbuf_of(void* handle) { return static_cast<rte_mbuf*>(handle); }
+
 inline std::byte* data_of(rte_mbuf& packet) {
   return static_cast<std::byte*>(packet.buf_addr) + packet.data_off;
+}
+
+/// Where the frame usually starts: reading the mbuf to be sure would be waiting for it.
+inline void prefetch_frame(const rte_mbuf* packet) {
+  rte_prefetch0(reinterpret_cast<const std::byte*>(packet + 1) + RTE_PKTMBUF_HEADROOM);
+}
+
+/// Readies a received mbuf to be sent.
+inline void set_length(rte_mbuf& packet, std::size_t bytes) {
+  packet.pkt_len = packet.data_len = static_cast<std::uint16_t>(bytes);
+  packet.ol_flags = 0;
 }
 
 /// Frees all segments but the first.

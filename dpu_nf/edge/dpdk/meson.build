@@ -1,19 +1,20 @@
 # DPDK's -march=corei7 would also tune for that CPU, and split each wide load and store in two.
 tuning = host_machine.cpu_family() == 'x86_64' ? ['-mtune=generic'] : []
 
-nf_net = declare_dependency(
+nf_dpdk = declare_dependency(
   dependencies: nf_core,
-  link_with: static_library('nf_net',
+  link_with: static_library('nf_dpdk',
     'answer.cpp',
     'claim.cpp',
+    'dpdk_edge.cpp',
     'dpdk_port.cpp',
-    'dpdk_queue.cpp',
     'eal.cpp',
     'flow_plan.cpp',
     'flow_rules.cpp',
     'fragment_table.cpp',
     'fragmenter.cpp',
     'frame.cpp',
+    'frame_sender.cpp',
     'kernel_interface.cpp',
     'link_watch.cpp',
     'numa.cpp',

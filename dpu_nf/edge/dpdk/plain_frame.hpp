@@ -8,7 +8,7 @@
 namespace margay::nf {
 
 /// Reads the usual frame in a few wide comparisons: a UDP datagram for us, with no IP options and in one
-/// piece. It does not read the payload. If that proves `intact`, `parse_frame` would take the frame alike;
+/// piece. It does not read the payload. If that proves intact, `parse_frame` would take the frame alike;
 /// all else is left to that.
 class PlainFrameReader {
  public:
@@ -18,7 +18,7 @@ class PlainFrameReader {
   }
 
   [[gnu::always_inline]] bool read(std::span<const std::byte> frame, Vouched vouched,
-                                   Datagram& datagram) const {
+                                   Arrival& arrival) const {
     constexpr std::uint64_t kMacBits = 0xFFFF'FFFF'FFFF;
     constexpr std::uint64_t kSourceIsGroup = kMacBits + 1;
     // As words that are loaded little-endian.
@@ -46,11 +46,14 @@ class PlainFrameReader {
         return false;
     }
     const bool summed = !vouched.udp && load<std::uint16_t>(udp + 6) != 0;
-    datagram.header_sum =
+    arrival.message.unconfirmed =
         summed ? pseudo_header_sum(addresses, udp_length).add(load<std::uint64_t>(udp)).halved() : 0;
-    datagram.payload = {udp + kUdpBytes, udp_bytes - kUdpBytes};
-    datagram.client = {be32toh(static_cast<std::uint32_t>(addresses)), be16toh(load<std::uint16_t>(udp))};
-    datagram.service_port = be16toh(load<std::uint16_t>(udp + 2));
+    arrival.message.data = udp + kUdpBytes;
+    arrival.message.size = static_cast<std::uint32_t>(udp_bytes - kUdpBytes);
+    arrival.sender = {IpAddress::v4(be32toh(static_cast<std::uint32_t>(addresses))),
+                      be16toh(load<std::uint16_t>(udp))};
+    arrival.service_port = be16toh(load<std::uint16_t>(udp + 2));
+    arrival.receipt = Receipt::kWhole;
     return true;
   }
 

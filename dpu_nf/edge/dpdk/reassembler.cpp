@@ -14,8 +14,8 @@ void Reassembler::DestroyJoiner::operator()(rte_ip_frag_tbl* joiner) const {
   rte_ip_frag_table_destroy(joiner);
 }
 
-Reassembler::Reassembler(const config::Network& network, rte_mempool& joined)
-    : table_{config::largest_datagram(network.mtu) + kUdpBytes},
+Reassembler::Reassembler(const config::Config& config, rte_mempool& joined)
+    : table_{config::largest_datagram(config.network.mtu) + kUdpBytes, config::reserved_assemblies(config)},
       joiner_{rte_ip_frag_table_create(1, 1, 1, 1, joined.socket_id)},  // It has one datagram at a time.
       joined_{joined} {
   if (!joiner_) throw Error{"cannot allocate a table for IP fragments; give EAL more memory (-m)"};
@@ -26,19 +26,33 @@ Reassembler::~Reassembler() {
   free_discarded();
 }
 
-bool Reassembler::add(rte_mbuf& packet, Datagram& datagram, Tally<Frame>& other_frames) {
-  const auto whole = table_.add(read_fragment(data_of(packet)), &packet, Clock::now());
-  other_frames[Frame::kFragment] += free_discarded();
-  if (whole.empty()) return false;
+bool Reassembler::add(rte_mbuf& packet, Arrival& arrival, EdgeCounters& counters) {
+  const auto [packets, receipt] = table_.add(read_fragment(data_of(packet)), &packet, Clock::now());
+  counters[Frame::kFragment] += free_discarded();
+  if (packets.empty()) return false;
+  if (receipt == Receipt::kWhole) return join(packets, arrival, counters);
 
-  rte_mbuf& head = chain(whole);
+  rte_mbuf* first = mbuf_of(packets.front());
+  if (parse_start({data_of(*first), first->data_len}, arrival) == 0) {
+    ++counters[Frame::kFragment];
+    rte_pktmbuf_free(first);
+    return false;
+  }
+  arrival.message.handle = first;
+  arrival.receipt = receipt;
+  return true;
+}
+
+bool Reassembler::join(std::span<const FragmentTable::Packet> packets, Arrival& arrival,
+                       EdgeCounters& counters) {
+  rte_mbuf& head = chain(packets);
   const std::span<const std::byte> segment = flatten(head);
   if (segment.empty()) {
-    other_frames[Frame::kFragment] += whole.size();
-  } else if (const std::optional<Frame> fault = parse_joined(data_of(head), segment, datagram)) {
-    ++other_frames[*fault];
+    counters[Frame::kFragment] += packets.size();
+  } else if (const std::optional<Frame> fault = parse_joined(data_of(head), segment, arrival)) {
+    ++counters[*fault];
   } else {
-    datagram.origin = &head;
+    arrival.message.handle = &head;
     return true;
   }
   rte_pktmbuf_free(&head);
@@ -50,7 +64,7 @@ rte_mbuf& Reassembler::chain(std::span<const FragmentTable::Packet> packets) {
   refused.cnt = 0;
   rte_mbuf* head = nullptr;
   for (const FragmentTable::Packet handle : packets) {
-    auto* packet = static_cast<rte_mbuf*>(handle);
+    rte_mbuf* packet = mbuf_of(handle);
     auto* ip = reinterpret_cast<rte_ipv4_hdr*>(data_of(*packet) + kEthernetBytes);
     packet->tx_offload = rte_mbuf_tx_offload(kEthernetBytes, rte_ipv4_hdr_len(ip), 0, 0, 0, 0, 0);
     head = rte_ipv4_frag_reassemble_packet(joiner_.get(), &refused, packet, 0, ip);
@@ -78,7 +92,7 @@ std::span<const std::byte> Reassembler::flatten(rte_mbuf& head) {
 std::size_t Reassembler::free_discarded() {
   std::vector<FragmentTable::Packet>& packets = table_.discarded();
   const std::size_t count = packets.size();
-  for (const FragmentTable::Packet packet : packets) rte_pktmbuf_free(static_cast<rte_mbuf*>(packet));
+  for (const FragmentTable::Packet packet : packets) rte_pktmbuf_free(mbuf_of(packet));
   packets.clear();
   return count;
 }

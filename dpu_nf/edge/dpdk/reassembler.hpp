@@ -11,24 +11,24 @@ struct rte_mempool;
 
 namespace margay::nf {
 
-/// Makes datagrams of one queue's fragments. A datagram's origin is its first fragment's mbuf. If the whole
+/// Makes datagrams of one queue's fragments. A datagram's handle is its first fragment's mbuf. If the whole
 /// does not fit there, it lies in an mbuf from `joined` that is chained behind.
 class Reassembler {
  public:
-  Reassembler(const config::Network& network, rte_mempool& joined);
+  Reassembler(const config::Config& config, rte_mempool& joined);
   Reassembler(const Reassembler&) = delete;
   Reassembler& operator=(const Reassembler&) = delete;
   ~Reassembler();
 
-  /// Takes a frame that parsed as kFragment. True if that makes a sound datagram, which is then filled in.
-  bool add(rte_mbuf& packet, Datagram& datagram, Tally<Frame>& other_frames);
+  /// Takes a frame that parsed as kFragment. True if that ends a datagram, whole or refused, with an arrival.
+  bool add(rte_mbuf& packet, Arrival& arrival, EdgeCounters& counters);
 
-  /// Drops what has waited too long. It reads the clock only if fragments came lately.
-  void sweep(Tally<Frame>& other_frames) {
+  /// Drops what has waited too long. It reads the clock only while it holds fragments.
+  void sweep(EdgeCounters& counters) {
     if (table_.empty()) [[likely]]
       return;
     table_.expire(Clock::now());
-    other_frames[Frame::kFragment] += free_discarded();
+    counters[Frame::kFragment] += free_discarded();
   }
 
  private:
@@ -36,6 +36,7 @@ class Reassembler {
     void operator()(rte_ip_frag_tbl* joiner) const;
   };
 
+  bool join(std::span<const FragmentTable::Packet> packets, Arrival& arrival, EdgeCounters& counters);
   rte_mbuf& chain(std::span<const FragmentTable::Packet> packets);
   /// The chain's UDP header and payload in one piece. Empty if there is no mbuf for it.
   std::span<const std::byte> flatten(rte_mbuf& head);

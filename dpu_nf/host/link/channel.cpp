@@ -9,22 +9,6 @@ namespace {
 
 constexpr unsigned kWordBits = 64;
 
-static_assert(std::has_single_bit(ring::kBatchesPerWorker), "a count that wraps picks a batch's slot");
-
-/// The contiguous bytes at `next` that a batch may take, while the batch at `oldest` is still held.
-std::uint32_t free_bytes(const ring::Ring& ring, std::uint32_t next, std::uint32_t oldest) {
-  return oldest >= next ? std::min(oldest - next, ring.batch_cap) : ring.batch_cap;
-}
-
-/// How much of a reply batch is fetched in one go. A core drops the prefetches that it has no room for.
-constexpr std::uint32_t kFetchedAtOnce = 1024;
-
-void prefetch_start(const std::byte* batch, std::uint32_t bytes) {
-  for (std::uint32_t at = 0; at < std::min(bytes, kFetchedAtOnce); at += ring::kLineBytes) {
-    __builtin_prefetch(batch + at);
-  }
-}
-
 std::size_t most_batches(const ring::LinkLayout& layout) {
   return layout.workers.size() * ring::kBatchesPerWorker;
 }
@@ -36,6 +20,7 @@ Channel::Channel(std::unique_ptr<Link> link, const ring::LinkLayout& layout, con
       image_{link_->image()},
       in_place_{link_->in_place()},
       options_{options},
+      torn_(layout.workers.size()),
       published_(layout.workers.size(), ring::Counter::of(options.first_count)),
       busy_((layout.workers.size() + kWordBits - 1) / kWordBits),
       to_write_{most_batches(layout)},
@@ -45,49 +30,31 @@ Channel::Channel(std::unique_ptr<Link> link, const ring::LinkLayout& layout, con
       chain_writes_(most_batches(layout)),
       chain_reads_(most_batches(layout)),
       send_queue_room_{link_->send_queue_depth()} {
-  const std::uint32_t first = options.first_count;
-  for (const ring::WorkerLayout& worker : layout.workers) {
-    workers_.push_back({.layout = worker, .staged = first, .done = first, .collected = first});
-  }
-}
-
-ring::BatchBudget Channel::budget(std::uint32_t worker_index, std::uint32_t most) const {
-  const Worker& worker = workers_[worker_index];
-  const auto& [full_shape, requests, replies] = worker.layout;
-  ring::Shape shape = full_shape;
-  shape.max_batch = most;
-  if (worker.staged == worker.collected) return {shape, requests.batch_cap, replies.batch_cap};
-  const Batch& oldest = worker.batches[worker.collected % ring::kBatchesPerWorker];
-  return {shape, free_bytes(requests, worker.next_request_at, oldest.request_at),
-          free_bytes(replies, worker.next_reply_at, oldest.reply_at)};
+  for (const ring::WorkerLayout& worker : layout.workers)
+    rings_.emplace_back(worker, image_, options.first_count);
 }
 
 std::span<const std::byte> Channel::replies_to_fetch() const {
   if (to_write_.size() >= to_read_.size()) return {};
   const Extent replies = to_read_[to_write_.size()].extent;
-  return std::span{image_ + replies.offset, replies.bytes}.subspan(std::min(replies.bytes, kFetchedAtOnce));
+  return std::span{image_ + replies.offset, replies.bytes}.subspan(
+      std::min(replies.bytes, ReplyBatch::kFetchedAtOnce));
 }
 
-void Channel::commit(std::uint32_t worker_index, ring::BatchWriter writer, std::uint32_t wanted_reply_bytes) {
-  Worker& worker = workers_[worker_index];
-  const auto& [shape, requests, replies] = worker.layout;
-  const ring::BatchHeader header = writer.finish(worker.staged + 1);
-  const Batch& batch =
-      worker.batch(worker.staged++) = {worker.next_request_at, header.request_bytes, worker.next_reply_at,
-                                       std::max(ring::reply_table_bytes(header.count), wanted_reply_bytes)};
-  worker.next_request_at = requests.after(batch.request_at, header.request_bytes);
-  worker.next_reply_at = replies.after(batch.reply_at, header.reply_bytes);
-  to_write_.push({worker_index, {requests.offset + batch.request_at, batch.request_bytes}});
+const Batch& Channel::commit(std::uint32_t worker, ring::BatchWriter writer, RequestList requests, Time now) {
+  RingPair& rings = rings_[worker];
+  const Batch& batch = rings.push(writer, requests, now);
+  to_write_.push({worker, {rings.layout().requests.offset + batch.request_at, batch.request_bytes}});
+  return batch;
 }
 
-std::span<const std::byte> Channel::next_batch_start(std::uint32_t worker_index) const {
-  const Worker& worker = workers_[worker_index];
-  const auto& [shape, requests, replies] = worker.layout;
+BatchPrefetcher Channel::prefetcher_for(std::uint32_t worker) const {
+  const RingPair& rings = rings_[worker];
+  const auto& [shape, requests, replies] = rings.layout();
   // Under load the next batch is like the last one.
-  const std::uint32_t last = worker.batches[(worker.staged - 1) % ring::kBatchesPerWorker].request_bytes;
+  const std::uint32_t last = rings.latest().request_bytes;
   const std::uint32_t cached = streams(last) ? ring::request_table_bytes(shape.max_batch) : last;
-  return {image_ + requests.offset + worker.next_request_at,
-          std::min({cached, requests.batch_cap, ring::kPrefetchBytes})};
+  return BatchPrefetcher{{rings.next_batch(), std::min({cached, requests.batch_cap, kPrefetchBytes})}};
 }
 
 unsigned Channel::post(Time now) {
@@ -178,57 +145,49 @@ void Channel::complete(const PostedChain& chain, Time now) {
 void Channel::take_in_done(WorkerRange range, Time now) {
   const std::span<const ring::Counter> counters = link_->done();
   for (std::uint32_t index = range.first; index < range.first + range.count; ++index) {
-    Worker& worker = workers_[index];
+    RingPair& rings = rings_[index];
     const ring::Counter done = counters[index];
     if (!done.whole()) [[unlikely]] {
-      note_torn(worker, done, now);
+      note_torn(torn_[index], done, now);
       continue;
     }
-    if (done.count() == worker.done) continue;
-    worker.torn_word.reset();
+    if (done.count() == rings.done()) continue;
+    torn_[index].word.reset();
     const std::uint32_t published = published_[index].count();
-    if (done.count() - worker.done > published - worker.done) {
+    if (done.count() - rings.done() > published - rings.done()) {
       fail("a worker claims a batch that it was not given");
       return;
     }
-    for (; worker.done != done.count(); ++worker.done) {
-      const Batch& batch = worker.batch(worker.done);
-      to_read_.push({index, {worker.layout.replies.offset + batch.reply_at, batch.reply_bytes}});
+    while (rings.done() != done.count()) {
+      const Batch& batch = rings.mark_done();
+      to_read_.push({index, {rings.layout().replies.offset + batch.reply_at, batch.reply_bytes}});
       // Over shm the replies are there already, and are collected in the next pass.
-      if (in_place_)
-        prefetch_start(image_ + worker.layout.replies.offset + batch.reply_at, batch.reply_bytes);
+      if (in_place_) ReplyBatch{rings.replies_of(batch)}.prefetch_start(batch.reply_bytes);
     }
-    if (worker.done == published) busy_[index / kWordBits] &= ~(std::uint64_t{1} << (index % kWordBits));
+    if (rings.done() == published) busy_[index / kWordBits] &= ~(std::uint64_t{1} << (index % kWordBits));
   }
 }
 
 /// A tear mends by the next read. A word that stays wrong would hold the worker's batches for ever.
-void Channel::note_torn(Worker& worker, ring::Counter done, Time now) {
-  if (std::exchange(worker.torn_word, done.word) != done.word) worker.torn_since = now;
-  if (now - worker.torn_since > options_.lost_after) fail("a worker's counter stays damaged");
-}
-
-std::optional<Channel::Finished> Channel::collect() {
-  if (read_back_ == 0) return std::nullopt;
-  --read_back_;
-  const std::uint32_t index = reading_.pop();
-  Worker& worker = workers_[index];
-  return Finished{index, image_ + worker.layout.replies.offset + worker.batch(worker.collected++).reply_at};
+void Channel::note_torn(TornCounter& torn, ring::Counter done, Time now) {
+  if (std::exchange(torn.word, done.word) != done.word) torn.since = now;
+  if (now - torn.since > options_.lost_after) fail("a worker's counter stays damaged");
 }
 
 void Channel::begin_proof() {
-  for (std::uint32_t worker = 0; worker < workers_.size(); ++worker, ++probes_out_) {
-    commit(worker, stage(worker, 0), 0);
+  for (std::uint32_t worker = 0; worker < rings_.size(); ++worker, ++probes_out_) {
+    commit(worker, rings_[worker].writer(0), {}, {});
   }
 }
 
 bool Channel::advance_proof(Time now) {
   post(now);
   poll(now);
-  for (; const std::optional<Finished> probe = collect(); --probes_out_) {
+  for (; const std::optional<std::uint32_t> worker = next_finished(); --probes_out_) {
+    const std::byte* probe = rings_[*worker].replies_of(collect());
     const ring::BatchHeader sent{0, ring::request_table_bytes(0), ring::reply_table_bytes(0),
                                  options_.first_count + 1};
-    if (std::memcmp(probe->replies, &sent, sizeof sent) != 0) fail("a worker's probe came back damaged");
+    if (std::memcmp(probe, &sent, sizeof sent) != 0) fail("a worker's probe came back damaged");
   }
   return probes_out_ == 0 && failure_ == nullptr;
 }

@@ -1,20 +1,20 @@
 #pragma once
 
-#include <array>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "base/clock.hpp"
-#include "host/link/fixed_queue.hpp"
+#include "fixed_queue.hpp"
+#include "host/link/body_copy.hpp"
+#include "host/link/cache_hints.hpp"
 #include "host/link/link.hpp"
-#include "ring/batch_writer.hpp"
+#include "host/link/ring_pair.hpp"
 
 namespace margay::nf {
 
 /// The DPU's side of the ring protocol, for all the workers behind one link. A batch is staged, written,
-/// flushed where that is needed, published, seen done, read back and collected, in that order. The channel
-/// owns the space of both rings, so a worker never waits for room.
+/// flushed where that is needed, published, seen done, read back and collected, in that order.
 class Channel {
  public:
   struct Options {
@@ -23,42 +23,36 @@ class Channel {
     Duration lost_after = std::chrono::seconds{1};
   };
 
-  /// A worker's oldest batch, whose replies stay readable until that worker is next staged for.
-  struct Finished {
-    std::uint32_t worker;
-    const std::byte* replies;
-  };
-
   Channel(std::unique_ptr<Link> link, const ring::LinkLayout& layout, const Options& options);
 
-  [[nodiscard]] std::uint32_t max_batch(std::uint32_t worker) const {
-    return workers_[worker].layout.shape.max_batch;
+  [[nodiscard]] bool flushes() const { return options_.flush; }
+  [[nodiscard]] RingPair& rings(std::uint32_t worker) { return rings_[worker]; }
+  [[nodiscard]] BatchPrefetcher prefetcher_for(std::uint32_t worker) const;
+  /// Calls `write` with the copy that suits bodies of that many bytes in all, and returns what it does.
+  [[gnu::always_inline]] auto with_copy_for(std::size_t bytes, auto write) const {
+    if (streams(bytes)) {
+      StreamingCopy copy{replies_to_fetch()};
+      return write(copy);
+    }
+    CachedCopy copy;
+    return write(copy);
   }
-  /// What the worker's rings can take now, of `most` requests, which is at most its `max_batch`. It must hold
-  /// fewer than ring::kBatchesPerWorker batches.
-  [[nodiscard]] ring::BatchBudget budget(std::uint32_t worker, std::uint32_t most) const;
-  /// The start of where the worker's next batch will lie, as far as it is worth prefetching.
-  [[nodiscard]] std::span<const std::byte> next_batch_start(std::uint32_t worker) const;
-  /// Starts a batch that is within the budget; `commit` ends it.
-  [[nodiscard]] ring::BatchWriter stage(std::uint32_t worker, std::uint32_t count) const {
-    const Worker& its = workers_[worker];
-    return {image_ + its.layout.requests.offset + its.next_request_at, count, its.layout.shape};
-  }
-  /// Whether bodies of that many bytes in all are better written past the cache. Only x86 has such stores.
-  [[nodiscard]] bool streams(std::size_t bytes) const {
-    return kCanStream && in_place_ && bytes >= kLeastStreamedBytes;
-  }
-  /// Replies that this pass will collect, to fetch while streaming. Each batch that the pass stages gets
-  /// others.
-  [[nodiscard]] std::span<const std::byte> replies_to_fetch() const;
-  /// Only the first `wanted_reply_bytes` of the reply batch will be read back, and its results always.
-  void commit(std::uint32_t worker, ring::BatchWriter writer, std::uint32_t wanted_reply_bytes);
+  /// Ends a batch that was written into the worker's rings, and queues it for the link.
+  const Batch& commit(std::uint32_t worker, ring::BatchWriter writer, RequestList requests, Time now);
 
   /// Posts at most one chain, and returns its work requests.
   unsigned post(Time now);
   /// Takes in the link's completions. True if a batch has come nearer to being collected.
   bool poll(Time now);
-  std::optional<Finished> collect();
+  /// The worker whose oldest batch is the next to collect, if one has been read back.
+  [[nodiscard]] std::optional<std::uint32_t> next_finished() const {
+    return read_back_ > 0 ? std::optional{reading_.front()} : std::nullopt;
+  }
+  /// Takes that batch out of its rings.
+  Batch& collect() {
+    --read_back_;
+    return rings_[reading_.pop()].pop();
+  }
 
   /// Sends a probe through every worker of a new channel.
   void begin_proof();
@@ -72,30 +66,10 @@ class Channel {
   }
 
  private:
-  /// Below this, the fence at the end costs more than streaming saves.
-  static constexpr std::size_t kLeastStreamedBytes = 16384;
-#ifdef __x86_64__
-  static constexpr bool kCanStream = true;
-#else
-  static constexpr bool kCanStream = false;
-#endif
-
-  struct Batch {
-    std::uint32_t request_at = 0, request_bytes = 0;
-    std::uint32_t reply_at = 0, reply_bytes = 0;
-  };
-
-  struct Worker {
-    ring::WorkerLayout layout;
-    std::uint32_t next_request_at = 0;
-    std::uint32_t next_reply_at = 0;
-    // Counts of batches, which wrap.
-    std::uint32_t staged = 0, done = 0, collected = 0;
-    std::array<Batch, ring::kBatchesPerWorker> batches{};
-    std::optional<std::uint64_t> torn_word{};
-    Time torn_since{};
-
-    Batch& batch(std::uint32_t count) { return batches[count % batches.size()]; }
+  /// A worker's `done`, while it reads as damaged.
+  struct TornCounter {
+    std::optional<std::uint64_t> word;
+    Time since;
   };
 
   struct Transfer {
@@ -111,19 +85,26 @@ class Channel {
     WorkerRange poll;
   };
 
+  [[nodiscard]] bool streams(std::size_t bytes) const {
+    return StreamingCopy::kAvailable && in_place_ && bytes >= StreamingCopy::kLeastBytes;
+  }
+  /// Replies that this pass will collect, to fetch while streaming. Each batch that the pass stages gets
+  /// others.
+  [[nodiscard]] std::span<const std::byte> replies_to_fetch() const;
   std::span<const Extent> take_writes(std::size_t count);
   std::span<const Extent> take_reads(std::size_t count);
   void publish(std::uint32_t worker);
   [[nodiscard]] WorkerRange busy_range() const;
   void complete(const PostedChain& chain, Time now);
   void take_in_done(WorkerRange range, Time now);
-  void note_torn(Worker& worker, ring::Counter done, Time now);
+  void note_torn(TornCounter& torn, ring::Counter done, Time now);
 
   std::unique_ptr<Link> link_;
   std::byte* image_;
   bool in_place_;
   Options options_;
-  std::vector<Worker> workers_;
+  std::vector<RingPair> rings_;
+  std::vector<TornCounter> torn_;
   std::vector<ring::Counter> published_;
   std::vector<std::uint64_t> busy_;  ///< A bit for each worker with a batch published and not seen done.
   WorkerRange to_publish_;

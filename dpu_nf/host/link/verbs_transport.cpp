@@ -35,9 +35,7 @@ class VerbsTransport final : public Transport {
     auto link =
         std::make_unique<VerbsLink>(*domain_, *registration_, grant_.layout.links[index], grant_.verbs, plan);
     connect(id, link->send_queue().queue_pair(), index, plan.read_depth);
-    descriptions_.push_back(
-        fmt::format("{}, {} flush", link->send_queue().describe(),
-                    should_flush(host_.rdma.flush, grant_.layout.needs_flush) ? "with" : "no"));
+    descriptions_.push_back(link->send_queue().describe());
     return link;
   }
 

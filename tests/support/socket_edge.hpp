@@ -6,16 +6,18 @@
 #include <deque>
 
 #include "base/errors.hpp"
+#include "config/fragments.hpp"
 #include "control/stream.hpp"
 #include "edge/edge.hpp"
 #include "ring/format.hpp"
 
 namespace margay::testing {
 
-/// A Port over one UDP socket for each service, on loopback.
-class SocketPort {
+/// An Edge over one UDP socket for each service, on loopback.
+class SocketEdge : public nf::ConfirmedOnArrival {
  public:
-  explicit SocketPort(const config::Config& config) {
+  explicit SocketEdge(const config::Config& config)
+      : longest_send_{config::largest_datagram(config.network.mtu)} {
     for (const config::Service& service : config.services) {
       FileDescriptor socket{checked(::socket(AF_INET, SOCK_DGRAM, 0), "open a socket")};
       const int bytes = 4 << 20;
@@ -29,29 +31,36 @@ class SocketPort {
     }
   }
 
-  nf::Burst receive(std::span<nf::Datagram> datagrams, nf::Tally<nf::Frame>& /*other_frames*/) {
+  nf::Received receive(std::span<nf::Arrival, nf::kBurst> arrivals, nf::EdgeCounters& /*counters*/) {
     unsigned count = 0;
     for (const Socket& socket : sockets_) {
-      while (count < datagrams.size() && receive_one(socket, datagrams[count])) ++count;
+      while (count < arrivals.size() && receive_one(socket, arrivals[count])) ++count;
     }
     return {count, count};
   }
 
-  std::size_t transmit(std::span<const nf::Reply> replies) {
-    for (const nf::Reply& reply : replies) {
-      auto* packet = static_cast<Packet*>(reply.origin);
+  [[nodiscard]] std::uint32_t longest_send() const { return longest_send_; }
+  [[nodiscard]] static std::size_t send_room() { return ring::kMaxBatch; }
+
+  nf::SendProgress send(std::span<const nf::Send> replies, Time /*now*/) {
+    send_or_drop(replies);
+    return {.sent = replies.size()};
+  }
+
+  void send_or_drop(std::span<const nf::Send> replies) {
+    for (const nf::Send& reply : replies) {
+      auto* packet = static_cast<Packet*>(reply.handle);
       std::copy_n(reply.header.begin(), reply.header_bytes, packet->bytes.begin());
       std::ranges::copy(reply.body, packet->bytes.begin() + reply.header_bytes);
-      checked(sendto(packet->socket, packet->bytes.data(), reply.header_bytes + reply.body.size(), 0,
+      checked(sendto(packet->socket, packet->bytes.data(), reply.size(), 0,
                      reinterpret_cast<const sockaddr*>(&packet->client), sizeof packet->client),
               "send a reply");
       unused_.push_back(packet);
     }
-    return replies.size();
   }
 
-  void release(std::span<const nf::Origin> origins) {
-    for (nf::Origin origin : origins) unused_.push_back(static_cast<Packet*>(origin));
+  void release(std::span<const nf::MessageHandle> handles) {
+    for (nf::MessageHandle handle : handles) unused_.push_back(static_cast<Packet*>(handle));
   }
 
  private:
@@ -66,7 +75,7 @@ class SocketPort {
     std::array<std::byte, ring::kMaxBody> bytes;
   };
 
-  bool receive_one(const Socket& socket, nf::Datagram& datagram) {
+  bool receive_one(const Socket& socket, nf::Arrival& arrival) {
     if (unused_.empty()) unused_.push_back(&packets_.emplace_back());
     Packet& packet = *unused_.back();
     packet.socket = socket.descriptor.get();
@@ -75,13 +84,13 @@ class SocketPort {
                                    reinterpret_cast<sockaddr*>(&packet.client), &address_bytes);
     if (bytes < 0) return false;
     unused_.pop_back();
-    datagram = {&packet,
-                std::span{packet.bytes}.first(static_cast<std::size_t>(bytes)),
-                {ntohl(packet.client.sin_addr.s_addr), ntohs(packet.client.sin_port)},
-                socket.port};
+    arrival = {{&packet, packet.bytes.data(), static_cast<std::uint32_t>(bytes)},
+               {nf::IpAddress::v4(ntohl(packet.client.sin_addr.s_addr)), ntohs(packet.client.sin_port)},
+               socket.port};
     return true;
   }
 
+  std::uint32_t longest_send_;
   std::vector<Socket> sockets_;
   std::deque<Packet> packets_;
   std::vector<Packet*> unused_;

@@ -11,15 +11,14 @@ namespace margay::nf {
 /// What stays on the DPU from a request's arrival until it is answered.
 struct alignas(ring::kLineBytes) Request {
   Request* next = nullptr;
-  Origin origin = nullptr;
-  std::span<const std::byte> datagram;
+  Message message;
   std::uint64_t flow = 0;
   Time arrival;
   ring::Ticket ticket;
-  std::uint32_t header_sum = 0;  ///< As in Datagram.
   bool wants_reply = false;
   bool retried = false;
 };
+static_assert(sizeof(Request) == ring::kLineBytes);
 
 /// A FIFO that is linked through its requests, so moving one costs no allocation. Queues and batches are
 /// in order of arrival, so only their fronts can be overdue.

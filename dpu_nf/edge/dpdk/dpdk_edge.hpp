@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+
+#include "edge/dpdk/frame_sender.hpp"
+#include "edge/dpdk/late_checksum.hpp"
+#include "edge/dpdk/plain_frame.hpp"
+#include "edge/dpdk/reassembler.hpp"
+
+namespace margay::nf {
+
+/// One receive and transmit queue pair of a DPDK port, as an Edge. A message's handle is its mbuf, and a
+/// reply that fits a frame is written over it. ARP and ping are answered here. A VLAN tag waits in the mbuf's
+/// `vlan_tci` until the answer leaves, so that headers lie at the same offsets with and without one.
+class DpdkEdge : public LateChecksum {
+ public:
+  /// `joined` is for datagrams that outgrow the mbuf of their first fragment.
+  DpdkEdge(const config::Config& config, const PortQueue& queue, rte_mempool& joined);
+
+  Received receive(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters);
+  static bool confirm(Message& message, EdgeCounters& counters);
+
+  [[nodiscard]] std::uint32_t longest_send() const {
+    return config::largest_datagram(queue_.self.network.mtu);
+  }
+  [[nodiscard]] std::size_t send_room() const { return sender_->room(); }
+  SendProgress send(std::span<const Send> sends, Time now) { return sender_->send(sends, now); }
+  void send_or_drop(std::span<const Send> sends) { sender_->send_or_drop(sends); }
+  static void release(std::span<const MessageHandle> handles);
+
+ private:
+  /// Deals with any frame, and says whether it made an arrival.
+  bool take_frame(rte_mbuf* packet, Arrival& arrival, EdgeCounters& counters);
+
+  PortQueue queue_;
+  PlainFrameReader plain_;
+  std::optional<std::uint16_t> vlan_;
+  unsigned longest_request_ = 0;  ///< Of any service.
+  std::unique_ptr<Reassembler> reassembler_;
+  std::unique_ptr<FrameSender> sender_;
+};
+
+static_assert(Edge<DpdkEdge>);
+
+}  // namespace margay::nf

@@ -1,0 +1,65 @@
+#include "group/remote_host.hpp"
+
+#include <algorithm>
+
+namespace margay::nf {
+
+void RemoteHost::follow_handoff() {
+  using Order = ChannelHandoff::Order;
+  using State = ChannelHandoff::State;
+  if (handoff_.state == State::kOffered) {
+    channel_ = handoff_.channel;
+    for (const auto& [service, worker] : workers_) service->workers().open(*worker, *channel_);
+    handoff_.state = State::kInUse;
+  }
+  if (channel_ == nullptr) return;
+  const Order order = followed_order_ = handoff_.order;
+  followed_failure_ = channel_->failure();
+  if (order == Order::kServe && followed_failure_ == nullptr) return;
+
+  for (const auto& [service, worker] : workers_) service->workers().close(*worker);
+  const auto needed = [](const ServiceWorker& each) { return each.service->needs(*each.worker); };
+  if (order == Order::kAbandon || order == Order::kAbandonFaulted) {
+    let_go(order == Order::kAbandon);
+  } else if (followed_failure_ != nullptr) {
+    for (const auto& [service, worker] : workers_) service->workers().suspend(*worker);
+    handoff_.state = State::kFailed;
+  } else if (std::ranges::none_of(workers_, needed)) {
+    let_go(true);
+  }
+}
+
+void RemoteHost::let_go(bool may_retry) {
+  for (const auto& [service, worker] : workers_) service->lose(*worker, may_retry);
+  // A service's workers are neighbours, so this visits each service once.
+  const Service* visited = nullptr;
+  for (const auto& [service, worker] : workers_) {
+    if (std::exchange(visited, service) != service) service->requeue();
+  }
+  channel_ = nullptr;
+  handoff_.state = ChannelHandoff::State::kEmpty;
+}
+
+bool RemoteHost::exchange(Time now, Ledger& ledger) {
+  if (channel_ == nullptr) return false;
+  if (const unsigned work_requests = channel_->post(now); work_requests > 0) {
+    ledger.work_requests += work_requests;
+    ++ledger.doorbells;
+  }
+  return channel_->poll(now);
+}
+
+unsigned RemoteHost::collect(std::size_t reply_room, Time now) {
+  unsigned batches = 0;
+  for (; const std::optional<std::uint32_t> index = channel_->next_finished(); ++batches) {
+    const auto& [service, worker] = workers_[*index];
+    if (const Batch& batch = worker->rings->batch(0); batch.wants_replies) {
+      if (batch.size > reply_room) break;
+      reply_room -= batch.size;
+    }
+    service->finish_batch(*worker, now);
+  }
+  return batches;
+}
+
+}  // namespace margay::nf

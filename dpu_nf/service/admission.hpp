@@ -1,0 +1,46 @@
+#pragma once
+
+#include "edge/client_policy.hpp"
+#include "edge/edge.hpp"
+
+namespace margay::nf {
+
+struct Verdict {
+  bool wants_reply = false;
+  bool refused = false;
+  Drop reason{};
+};
+
+/// Decides which messages a service takes as requests, and which senders may be answered.
+class Admission {
+ public:
+  Admission(const config::Network& network, const config::Service& service)
+      : policy_{network}, service_{service} {}
+
+  [[nodiscard, gnu::always_inline]] Verdict judge(const Arrival& arrival) const {
+    if (!policy_.admits(arrival.sender.address)) [[unlikely]]
+      return {false, true, Drop::kNotAllowed};
+
+    using framing::Kind;
+    const Kind kind = framing::classify(service_, arrival.message.bytes());
+    if (kind == Kind::kNotARequest) [[unlikely]]
+      return {false, true, Drop::kNotARequest};
+    // Source port 0 means that the sender wants no reply (RFC 768).
+    const bool wants_reply =
+        (kind == Kind::kRequest || kind == Kind::kBadRequest) && arrival.sender.port != 0;
+    if (arrival.receipt != Receipt::kWhole) [[unlikely]]
+      return {wants_reply, true,
+              arrival.receipt == Receipt::kTooLarge ? Drop::kTooLarge : Drop::kReassemblyFull};
+    if (kind == Kind::kBadRequest || kind == Kind::kUnreadable) [[unlikely]]
+      return {wants_reply, true, Drop::kBadRequest};
+    if (arrival.message.size > service_.max_request) [[unlikely]]
+      return {wants_reply, true, Drop::kTooLarge};
+    return {wants_reply};
+  }
+
+ private:
+  ClientPolicy policy_;
+  const config::Service& service_;
+};
+
+}  // namespace margay::nf

@@ -1,0 +1,98 @@
+#pragma once
+
+#include "service/service.hpp"
+
+/// A message's way from its edge into a ring. Requests that are staged in the pass that receives them are
+/// read only once, since the edge confirms each as it is copied. All others are confirmed before that pass
+/// ends.
+namespace margay::nf {
+
+// Where services take turns, this is called for each message, so it is compiled into its caller.
+template <Edge EdgeType>
+[[gnu::always_inline]] inline std::span<Arrival> Service::admit(EdgeType& edge, std::span<Arrival> arrivals,
+                                                                Time now) {
+  auto next = arrivals.begin();
+  for (const auto port = config_.udp_port; next != arrivals.end() && next->service_port == port; ++next) {
+    prefetcher_.claim_line();
+    Verdict verdict = admission_.judge(*next);  // Not const, or GCC keeps it in memory.
+    if (verdict.refused) [[unlikely]] {
+      if (edge.confirm(next->message, edge_counters_))
+        table_.refuse(next->message, verdict.wants_reply, verdict.reason);
+    } else if (!table_.full() && (unconfirmed_ || likely_staged_in_this_pass())) [[likely]] {
+      queue_.push_back(table_.open(*next, verdict.wants_reply, now));
+      ++queued_;
+      unconfirmed_ = true;
+    } else {
+      admit_slowly(edge, *next, verdict.wants_reply, now);
+    }
+  }
+  return {next, arrivals.end()};
+}
+
+template <Edge EdgeType>
+[[gnu::noinline]] void Service::admit_slowly(EdgeType& edge, Arrival& arrival, bool wants_reply, Time now) {
+  if (!edge.confirm(arrival.message, edge_counters_)) return;
+  // A damaged message must not make a sound one `busy`.
+  if (table_.full() && unconfirmed_) confirm_queue(edge);
+  if (table_.full()) {
+    table_.refuse(arrival.message, wants_reply, Drop::kBusy);
+  } else {
+    enqueue(table_.open(arrival, wants_reply, now));
+  }
+}
+
+template <Edge EdgeType>
+void Service::confirm_queue(EdgeType& edge) {
+  unconfirmed_ = false;
+  for (RequestList left = std::exchange(queue_, {}); !left.empty();) {
+    if (Request& request = left.pop_front(); edge.confirm(request.message, edge_counters_)) {
+      queue_.push_back(request);
+    } else {
+      table_.forget(request);
+      --queued_;
+    }
+  }
+}
+
+template <Edge EdgeType>
+unsigned Service::stage(EdgeType& edge, Time now) {
+  unsigned batches = 0;
+  while (queued_ > 0) {
+    Worker* worker = workers_.least_loaded();
+    if (worker == nullptr) break;
+    if (stage_batch(edge, *worker, now)) ++batches;
+    workers_.update(*worker);
+    aim_prefetcher(*worker);
+  }
+  if (unconfirmed_) confirm_queue(edge);
+  return batches;
+}
+
+template <Edge EdgeType>
+[[gnu::noinline]] bool Service::stage_batch(EdgeType& edge, Worker& worker, Time now) {
+  const unsigned count = plan_batch(worker, now);
+  if (count == 0) return false;
+
+  Request* const first = queue_for(worker).front();
+  const std::uint32_t header_bytes = config_.header_bytes;
+  ring::BatchWriter writer = worker.rings->writer(count);
+  const auto write_bodies = [&](auto& copy) __attribute__((always_inline))->Request* {
+    unsigned left = count;
+    for (Request* request = first;; request = request->next) {
+      std::byte* place = writer.add(request->message.size - header_bytes, request->flow, request->ticket);
+      if (!EdgeType::copy_body(request->message, header_bytes, place, copy)) [[unlikely]]
+        return nullptr;
+      if (--left == 0) return request;
+    }
+  };
+  Request* last =
+      worker.channel->with_copy_for(std::size_t{count} * (first->message.size - header_bytes), write_bodies);
+  if (last == nullptr) [[unlikely]] {
+    confirm_queue(edge);  // Nothing was committed, so the next batch is written over this one.
+    return false;
+  }
+  commit_batch(worker, writer, *last, now);
+  return true;
+}
+
+}  // namespace margay::nf

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <vector>
+
+#include "edge/outbox.hpp"
+#include "host/link/cache_hints.hpp"
+#include "request.hpp"
+
+namespace margay::nf {
+
+/// One service's requests in flight in one group. Every request begins and ends here, so this is where the
+/// ledger is kept, and where clients are answered.
+class RequestTable {
+ public:
+  /// `longest_reply` includes the framing's header.
+  RequestTable(const config::Service& service, std::uint32_t longest_reply, ServiceLedger& ledger,
+               Outbox& outbox);
+
+  [[nodiscard]] const ServiceLedger& ledger() const { return ledger_; }
+  [[nodiscard]] bool full() const { return unused_ == nullptr; }
+
+  /// The table must not be full.
+  [[gnu::always_inline]] Request& open(const Arrival& arrival, bool wants_reply, Time now) {
+    const std::uint64_t flow = arrival.sender.flow();  // Before any store, while the address is in registers.
+    ++ledger_.requests;
+    ++ledger_.in_flight;
+    Request& request = *std::exchange(unused_, unused_->next);
+    // Field by field, as the edge has just written them: a wider load would stall on store forwarding.
+    request.message.handle = arrival.message.handle;
+    request.message.data = arrival.message.data;
+    request.message.size = arrival.message.size;
+    request.message.unconfirmed = arrival.message.unconfirmed;
+    request.flow = flow;
+    request.arrival = now;
+    request.wants_reply = wants_reply;
+    request.retried = false;
+    return request;
+  }
+  /// Counts a request that is never opened.
+  void refuse(const Message& message, bool wants_reply, Drop reason);
+  /// Undoes `open`, in the same pass, for a message that the edge has taken back.
+  void forget(Request& request);
+
+  /// Ends a batch's requests as their worker did. False if a result breaks the ring protocol.
+  bool finish(RequestList requests, ReplyBatch replies);
+  void drop(Request& request, Drop reason);
+  /// Drops the list's requests that arrived before `limit`, and returns how many.
+  unsigned drop_older(RequestList& list, Time limit, Drop reason) {
+    unsigned dropped = 0;
+    for (; !list.empty() && list.front()->arrival < limit; ++dropped) drop(list.pop_front(), reason);
+    return dropped;
+  }
+
+  /// While replies wait for the edge, more workers would not help, so `busy` is counted as `tx_full`.
+  void set_held_up_by_edge(bool held_up) { held_up_by_edge_ = held_up; }
+
+ private:
+  /// False if it is dropped instead. Otherwise the caller counts it.
+  bool answer(Request& request, std::span<const std::byte> body);
+  void count_drop(const Message& message, bool wants_reply, Drop reason);
+  void fill(Send& send, const Message& request, framing::Status status, std::span<const std::byte> body);
+  void recycle(Request& request);
+  void close(Request& request);
+
+  const config::Service& service_;
+  ServiceLedger& ledger_;
+  Outbox& outbox_;
+  std::size_t longest_reply_;
+  std::vector<Request> requests_;  ///< The service's backlog, and so its quota of the edge's buffers.
+  Request* unused_ = nullptr;      ///< A stack, so that the next request gets one that is in the cache.
+  bool held_up_by_edge_ = false;
+};
+
+}  // namespace margay::nf

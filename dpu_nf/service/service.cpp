@@ -1,0 +1,165 @@
+#include "service/service.hpp"
+
+#include <algorithm>
+
+namespace margay::nf {
+namespace {
+
+std::uint64_t microseconds(Duration time) {
+  return static_cast<std::uint64_t>(std::chrono::ceil<std::chrono::microseconds>(time).count());
+}
+
+void note_waits(ServiceLoad& load, const Batch& batch) {
+  unsigned left = batch.size;
+  load.batch_requests.observe(left);
+  const Time newest = batch.requests.back()->arrival;
+  for (const Request* request = batch.requests.front(); request->arrival != newest;
+       request = request->next, --left) {
+    load.queued_us.observe(microseconds(batch.staged_at - request->arrival));
+  }
+  load.queued_us.observe(microseconds(batch.staged_at - newest), left);
+}
+
+}  // namespace
+
+Service::Service(const config::Config& config, std::size_t index, std::uint32_t longest_reply, Ledger& ledger,
+                 Outbox& outbox)
+    : config_{config.services[index]},
+      load_{ledger.loads[index]},
+      edge_counters_{ledger.frames},
+      admission_{config.network, config_},
+      table_{config_, longest_reply, ledger.services[index], outbox},
+      workers_{config_.dispatch},
+      guard_{config_.timeout} {}
+
+void Service::enqueue(Request& request) {
+  if (workers_.open_count() == 0) [[unlikely]] {
+    table_.drop(request, Drop::kNoHost);
+    return;
+  }
+  ++queued_;
+  if (workers_.by_flow()) {
+    Worker& worker = workers_.for_flow(request.flow);
+    worker.waiting.push_back(request);
+    if (worker.waiting.front() == &request) workers_.update(worker);
+  } else {
+    queue_.push_back(request);
+  }
+}
+
+unsigned Service::plan_batch(Worker& worker, Time now) {
+  RequestList& queue = queue_for(worker);
+  if (guard_.up()) shed(queue, now);
+  if (queue.empty()) return 0;
+
+  const RingPair& rings = *worker.rings;
+  const unsigned most =
+      guard_.batch_limit(rings.layout().shape.max_batch, rings.requests_held(), worker.allowance);
+  ring::BatchBudget budget = rings.budget(most);
+  unsigned count = std::min(most, queued_);
+  if (workers_.by_flow() || !budget.takes_any(count)) {
+    const Request* request = queue.front();
+    while (request != nullptr && budget.take(request->message.size - config_.header_bytes))
+      request = request->next;
+    count = budget.count();
+  }
+  worker.full = count == 0;
+  return count;
+}
+
+void Service::commit_batch(Worker& worker, ring::BatchWriter writer, Request& last, Time now) {
+  const Batch& batch = worker.channel->commit(worker.index, writer, queue_for(worker).take_up_to(last), now);
+  queued_ -= batch.size;
+  note_waits(load_, batch);
+}
+
+void Service::aim_prefetcher(const Worker& last_chosen) {
+  const Worker* likeliest = workers_.open_count() > 1 ? workers_.least_loaded() : nullptr;
+  if (likeliest == nullptr) likeliest = &last_chosen;
+  prefetcher_ = likeliest->channel->prefetcher_for(likeliest->index);
+}
+
+void Service::finish_batch(Worker& worker, Time now) {
+  Batch& batch = worker.channel->collect();
+  expire(batch.requests, now);
+  if (!table_.finish(std::exchange(batch.requests, {}), ReplyBatch{worker.rings->replies_of(batch)})) {
+    worker.channel->fail("a worker wrote a result that breaks the ring protocol");
+  }
+  const Duration at_host = now - batch.staged_at;
+  load_.at_host_us.observe(microseconds(at_host), batch.size);
+  worker.allowance = guard_.allowance(batch.in_line, at_host);
+  workers_.note_batch_finished(worker);
+}
+
+void Service::keep_house(Time now, bool edge_is_backed_up) {
+  queued_ -= expire(queue_, now);
+  if (guard_.up()) shed(queue_, now);
+  load_.workers_busy = 0;
+  bool replies_wait = false;
+  for (Worker& worker : workers_.all()) {
+    queued_ -= expire(worker.waiting, now);
+    if (guard_.up()) shed(worker.waiting, now);
+    if (worker.load() == 0) continue;
+    ++load_.workers_busy;
+    replies_wait |= worker.rings->has_uncollected();
+    for (unsigned age = 0; age < worker.load(); ++age) {
+      if (expire(worker.rings->batch(age).requests, now) > 0) workers_.suspend(worker);
+    }
+  }
+  table_.set_held_up_by_edge(edge_is_backed_up && replies_wait);
+  guard_.review(table_.ledger(), queued_ > 0, now);
+  load_.workers_up = workers_.open_count();
+  load_.queued = queued_;
+}
+
+void Service::shed(RequestList& queue, Time now) {
+  queued_ -= table_.drop_older(queue, now - guard_.longest_wait(), Drop::kBusy);
+}
+
+unsigned Service::expire(RequestList& list, Time now) {
+  return table_.drop_older(list, now - config_.timeout, Drop::kTimedOut);
+}
+
+bool Service::needs(const Worker& closed) const {
+  return closed.load() > 0 || !closed.waiting.empty() || (workers_.open_count() == 0 && !queue_.empty());
+}
+
+void Service::lose(Worker& worker, bool may_retry) {
+  // Newest first, since each goes before its equals, and a flow keeps its order.
+  queue_.merge(std::exchange(worker.waiting, {}));
+  for (unsigned age = worker.load(); age-- > 0;) {
+    RequestList retries;
+    for (RequestList& batch = worker.rings->batch(age).requests; !batch.empty();) {
+      Request& request = batch.pop_front();
+      if (may_retry && config_.idempotent && !std::exchange(request.retried, true)) {
+        retries.push_back(request);
+        ++queued_;
+      } else {
+        table_.drop(request, Drop::kHostLost);
+      }
+    }
+    queue_.merge(retries);
+  }
+  workers_.detach(worker);
+}
+
+void Service::requeue() {
+  // Any worker that is left can take the shared queue, even one that is draining.
+  if (!workers_.by_flow() &&
+      std::ranges::any_of(workers_.all(), [](const Worker& worker) { return worker.channel != nullptr; })) {
+    return;
+  }
+  while (!queue_.empty()) {
+    Request& request = queue_.pop_front();
+    if (workers_.open_count() > 0) {
+      workers_.for_flow(request.flow).inherited.push_back(request);
+    } else {
+      --queued_;
+      table_.drop(request, request.retried ? Drop::kHostLost : Drop::kNoHost);
+    }
+  }
+  for (Worker& worker : workers_.all()) worker.waiting.merge(std::exchange(worker.inherited, {}));
+  workers_.update_all();
+}
+
+}  // namespace margay::nf

@@ -1,0 +1,62 @@
+#include "service/worker_selector.hpp"
+
+namespace margay::nf {
+
+Worker& WorkerSelector::add(std::uint32_t index_on_link) {
+  Worker& worker = workers_.emplace_back();
+  worker.index = index_on_link;
+  worker.rank = &ranks_.back();
+  worker.place_in_rank = worker.rank->insert(worker.rank->end(), &worker);
+  return worker;
+}
+
+/// Draws among all the configured workers until it meets an open one, so a host that leaves or returns
+/// moves no flows but its own.
+Worker& WorkerSelector::for_flow(std::uint64_t flow) {
+  for (std::uint64_t draw = flow * 0x9E3779B97F4A7C15U;; draw = draw * 0xD1342543DE82EF95U + 1) {
+    Worker& worker = workers_[(draw >> 32U) * workers_.size() >> 32U];
+    if (worker.open) return worker;
+  }
+}
+
+void WorkerSelector::open(Worker& worker, Channel& channel) {
+  worker.channel = &channel;
+  worker.rings = &channel.rings(worker.index);
+  worker.open = true;
+  if (++open_count_ == 1) update_all();
+  update(worker);
+}
+
+void WorkerSelector::close(Worker& worker) {
+  if (!std::exchange(worker.open, false)) return;
+  if (--open_count_ == 0) update_all();
+  update(worker);
+}
+
+void WorkerSelector::suspend(Worker& worker) {
+  worker.suspended = true;
+  update(worker);
+}
+
+void WorkerSelector::detach(Worker& worker) {
+  worker.channel = nullptr;
+  worker.rings = nullptr;
+  worker.suspended = worker.full = false;
+  worker.allowance = OverloadGuard::kNoLimit;
+  update(worker);
+}
+
+void WorkerSelector::note_batch_finished(Worker& worker) {
+  const bool busy = worker.load() > 0;
+  worker.full = false;
+  // A link that has failed may still hand over what it read before.
+  if (!busy && worker.channel->failure() == nullptr) worker.suspended = false;
+  // Idle workers take turns. Among busy ones, one that has just made progress is the better bet.
+  place(worker, busy);
+}
+
+void WorkerSelector::update_all() {
+  for (Worker& worker : workers_) update(worker);
+}
+
+}  // namespace margay::nf

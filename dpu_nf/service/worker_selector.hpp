@@ -1,0 +1,81 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <list>
+
+#include "host/link/channel.hpp"
+#include "service/overload_guard.hpp"
+
+namespace margay::nf {
+
+/// A group's record of one worker. It exists whether or not the worker's host is up.
+struct Worker {
+  /// Batches held.
+  [[nodiscard]] unsigned load() const { return rings == nullptr ? 0 : rings->load(); }
+
+  std::uint32_t index = 0;     ///< Its place on its host's link.
+  Channel* channel = nullptr;  ///< Null while the host is down, as is `rings`.
+  RingPair* rings = nullptr;
+  bool open = false;       ///< Its host is up and not draining.
+  bool suspended = false;  ///< It let a request time out, or its link has failed.
+  bool full = false;       ///< It can take nothing until it finishes a batch.
+  unsigned allowance = OverloadGuard::kNoLimit;
+
+  RequestList waiting;    ///< Its own queue, under `dispatch: flow`.
+  RequestList inherited;  ///< From a lost worker, on its way into `waiting`.
+
+  std::list<Worker*>* rank = nullptr;
+  std::list<Worker*>::iterator place_in_rank;
+};
+
+/// Chooses which of a service's workers gets a flow, and which gets the next batch.
+class WorkerSelector {
+ public:
+  explicit WorkerSelector(config::Dispatch dispatch) : by_flow_{dispatch == config::Dispatch::kFlow} {}
+
+  Worker& add(std::uint32_t index_on_link);
+  [[nodiscard]] std::deque<Worker>& all() { return workers_; }
+  [[nodiscard]] unsigned open_count() const { return open_count_; }
+  /// Whether each worker has a queue of its own.
+  [[nodiscard]] bool by_flow() const { return by_flow_; }
+
+  /// Some worker must be open.
+  Worker& for_flow(std::uint64_t flow);
+  /// Of those that have requests to take and room for them, the one that holds fewest batches. Or null.
+  [[nodiscard]] Worker* least_loaded() const {
+    for (unsigned load = 0; load < ring::kBatchesPerWorker; ++load) {
+      if (!ranks_[load].empty()) return ranks_[load].front();
+    }
+    return nullptr;
+  }
+
+  void open(Worker& worker, Channel& channel);
+  /// Sends new requests elsewhere. The worker still gets the queued ones that no other worker can take.
+  void close(Worker& worker);
+  /// Gives the worker nothing at all until it has caught up, or is detached.
+  void suspend(Worker& worker);
+  /// Forgets a closed worker's channel.
+  void detach(Worker& worker);
+  void note_batch_finished(Worker& worker);
+  /// Call it when a worker's load, its queue or `full` has changed. It goes behind its equals.
+  void update(Worker& worker) { place(worker, false); }
+  void update_all();
+
+ private:
+  void place(Worker& worker, bool first) {
+    // A draining worker still gets what no other can take.
+    const bool wanted = by_flow_ ? !worker.waiting.empty() : worker.open || open_count_ == 0;
+    const bool able = worker.rings != nullptr && !worker.suspended && !worker.full;
+    std::list<Worker*>& rank = wanted && able ? ranks_[worker.rings->load()] : ranks_.back();
+    rank.splice(first ? rank.begin() : rank.end(), *std::exchange(worker.rank, &rank), worker.place_in_rank);
+  }
+
+  bool by_flow_;
+  unsigned open_count_ = 0;
+  std::deque<Worker> workers_;
+  /// Workers by load, so that the choice costs the same for any number. The last rank cannot take a batch.
+  std::array<std::list<Worker*>, ring::kBatchesPerWorker + 1> ranks_;
+};
+
+}  // namespace margay::nf

@@ -1,0 +1,196 @@
+// The shipped group on a real DPDK port that sends slowly: net_ring, whose transmit ring the test empties.
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+#include <rte_eth_ring.h>
+#include <rte_ethdev.h>
+
+#include "base/handles.hpp"
+#include "config/reader.hpp"
+#include "edge/dpdk/dpdk_port.hpp"
+#include "edge/dpdk/eal.hpp"
+#include "edge/dpdk/mbuf.hpp"
+#include "group/dpdk_group.hpp"
+#include "host/link/shm_link.hpp"
+#include "support/rig.hpp"
+
+namespace margay::testing {
+namespace {
+
+using nf::Drop;
+
+constexpr unsigned kWireSlots = 31;
+constexpr std::uint16_t kEcho = 1;
+constexpr std::uint16_t kFlooded = 2;
+constexpr std::uint16_t kCount = 3;
+
+class Eal : public ::testing::Environment {
+ public:
+  void SetUp() override {
+    // EAL makes a folder of its own there, rather than in /var/run/dpdk.
+    setenv("RUNTIME_DIRECTORY", ::testing::TempDir().c_str(), 1);
+    eal_.emplace(std::vector<std::string>{"edge-test", "--no-huge", "--no-pci", "--no-shconf",
+                                          "--no-telemetry", "-m", "128"});
+  }
+  void TearDown() override { eal_.reset(); }
+
+ private:
+  std::optional<nf::Eal> eal_;
+};
+const auto* const kEal = ::testing::AddGlobalTestEnvironment(new Eal);
+
+using Ring = Owned<rte_ring, rte_ring_free>;
+
+config::Config config_on(rte_ring* to_dpu, rte_ring* from_dpu) {
+  static unsigned ports_made = 0;  // A closed port keeps its name.
+  const int port = rte_eth_from_rings(std::to_string(ports_made++).c_str(), &to_dpu, 1, &from_dpu, 1, 0);
+  return config::read_text(fmt::format(R"(
+version: 1
+network: {{address: 198.18.0.2/24, port: {}, mac: "02:00:00:00:00:02"}}
+hosts: [{{name: a, link: shm, endpoint: a}}]
+services:
+  - {{name: echo, udp_port: {}, framing: margay, kernel: echo}}
+  - {{name: flooded, udp_port: {}, framing: margay, kernel: echo, max_request: 20}}
+  - {{name: count, udp_port: {}, framing: margay, kernel: {}, batch: 64}}
+)",
+                                       port, kEcho, kFlooded, kCount, MARGAY_COUNT),
+                           "/edge.yaml");
+}
+
+class SlowPort : public ::testing::Test {
+ protected:
+  SlowPort() {
+    host_.lend();
+    channel_.emplace(std::make_unique<nf::ShmLink>(host_.region().data(), host_.layout()), host_.layout(),
+                     nf::Channel::Options{});
+    group_.handoff(0).offer(*channel_);
+    group_.set_receiving(true);
+    pass(kTick);
+  }
+  ~SlowPort() override {
+    take_frames(kWireSlots);
+    EXPECT_EQ(port_.counters().mbufs_in_use, 0U);
+  }
+
+  void request(std::uint16_t service, const std::string& body) {
+    const std::string payload = margay_request(0, body);
+    rte_udp_hdr udp{rte_cpu_to_be_16(std::uint16_t{40000}), rte_cpu_to_be_16(service),
+                    rte_cpu_to_be_16(static_cast<std::uint16_t>(sizeof udp + payload.size())), 0};
+    deliver(IPPROTO_UDP, std::string{reinterpret_cast<const char*>(&udp), sizeof udp} + payload);
+  }
+  void ping() { deliver(IPPROTO_ICMP, std::string{"\x08\0\xF7\xFF\0\0\0\0", 8}); }
+
+  void pass(Duration elapsed = {}) {
+    group_.poll_once(now_ += elapsed);
+    for (std::size_t worker = 0; worker < host_.workers(); ++worker) host_.turn(worker);
+  }
+
+  /// Lets the wire carry up to that many, and keeps what follows their IP headers.
+  void take_frames(unsigned most) {
+    for (void* frame = nullptr; most > 0 && rte_ring_dequeue(from_dpu_.get(), &frame) == 0; --most) {
+      const Owned<rte_mbuf, rte_pktmbuf_free> packet{nf::mbuf_of(frame)};
+      const std::string_view bytes{reinterpret_cast<const char*>(nf::data_of(*packet)), packet->data_len};
+      carried_.emplace_back(bytes.substr(nf::kEthernetBytes + nf::kIpBytes));
+    }
+  }
+
+  [[nodiscard]] const std::vector<std::string>& carried() const { return carried_; }
+  [[nodiscard]] auto outcomes(std::uint16_t service) const {
+    const nf::ServiceLedger& ledger = group_.ledger().services[service - 1U];
+    return std::tuple{ledger.replies, ledger.in_flight, ledger.dropped[Drop::kTxFull]};
+  }
+
+ private:
+  void deliver(std::uint8_t protocol, const std::string& segment) {
+    rte_ipv4_hdr ip{};
+    ip.version_ihl = RTE_IPV4_VHL_DEF;
+    ip.total_length = rte_cpu_to_be_16(static_cast<std::uint16_t>(sizeof ip + segment.size()));
+    ip.next_proto_id = protocol;
+    ip.src_addr = rte_cpu_to_be_32(kClientAddress.as_v4());
+    ip.dst_addr = rte_cpu_to_be_32(config_.network.address.address);
+    ip.hdr_checksum = rte_ipv4_cksum(&ip);
+    const std::string frame = std::string{"\2\0\0\0\0\2\2\0\0\0\0\1\x08\0", nf::kEthernetBytes} +
+                              std::string{reinterpret_cast<const char*>(&ip), sizeof ip} + segment;
+    rte_mbuf* packet = rte_pktmbuf_alloc(rte_mempool_lookup("margay_0"));
+    ASSERT_NE(packet, nullptr);
+    frame.copy(rte_pktmbuf_append(packet, static_cast<std::uint16_t>(frame.size())), frame.size());
+    ASSERT_EQ(rte_ring_enqueue(to_dpu_.get(), packet), 0);
+  }
+
+  Ring to_dpu_{rte_ring_create("to_dpu", 1024, 0, 0)};
+  Ring from_dpu_{rte_ring_create("from_dpu", kWireSlots + 1, 0, 0)};
+  config::Config config_ = config_on(to_dpu_.get(), from_dpu_.get());
+  nf::DpdkPort port_{config_};
+  nf::DpdkEdge edge_ = port_.edge(0);
+  SteppedHost host_{config_, 0};
+  std::optional<nf::Channel> channel_;
+  nf::Group<nf::DpdkEdge> group_{config_, config_.groups.front(), edge_};
+  std::vector<std::string> carried_;
+  Time now_;
+};
+
+TEST_F(SlowPort, FloodsOfRefusalsAndPingsCostAnotherServiceNoReply) {
+  constexpr unsigned kPasses = 200;
+  for (unsigned turn = 0; turn < kPasses + 20; ++turn) {
+    for (unsigned i = 0; i < 8 && turn < kPasses; ++i) {
+      request(kEcho, "wanted");
+      for (unsigned more = 0; more < 3; ++more) request(kFlooded, "far too large");
+      ping();
+      ping();
+    }
+    pass(kTick);
+    take_frames(10);
+  }
+  EXPECT_EQ(std::ranges::count_if(carried(),
+                                  [](const std::string& segment) { return segment.ends_with("wanted"); }),
+            8 * kPasses);
+  EXPECT_GT(carried().size(), 9 * kPasses);  // What is left of the wire carries the others.
+  EXPECT_EQ(outcomes(kEcho), std::tuple(8 * kPasses, 0, 0));
+}
+
+TEST_F(SlowPort, RepliesOfManyFragmentsLeaveWholeAndCountOnlyOnceTheyHave) {
+  constexpr unsigned kRequests = 400;
+  constexpr std::uint32_t kBytes = config::largest_datagram(1500) - sizeof(framing::Header);
+  for (unsigned i = 0; i < kRequests; ++i)
+    request(kCount, {reinterpret_cast<const char*>(&kBytes), sizeof kBytes});
+  for (unsigned turn = 0; turn < 700; ++turn) {
+    pass(kTick);
+    ASSERT_LE(std::get<0>(outcomes(kCount)) * config::kMaxFragments, carried().size() + kWireSlots);
+    take_frames(5);
+  }
+  ASSERT_EQ(outcomes(kCount), std::tuple(kRequests, 0, 0));
+  ASSERT_EQ(carried().size(), kRequests * config::kMaxFragments);
+
+  std::string counted;
+  for (std::uint32_t i = 0; i < kBytes; ++i) counted += static_cast<char>(i % 251);
+  for (std::size_t first = 0; first < carried().size(); first += config::kMaxFragments) {
+    std::string segment;
+    for (const std::string& part : std::span{carried()}.subspan(first, config::kMaxFragments))
+      segment += part;
+    ASSERT_EQ(parse_answer(segment.substr(nf::kUdpBytes)), (Answer{0, framing::Status::kOk, counted}));
+  }
+}
+
+TEST_F(SlowPort, ADeadOneLosesItsRepliesAfterAWhileAndIsWaitedForAgainOnceItSends) {
+  const auto serve = [&](unsigned requests) {
+    for (unsigned i = 0; i < requests; ++i) request(kEcho, "x");
+    for (unsigned i = 0; i < 4; ++i) pass();
+  };
+  serve(kWireSlots + 9);
+  pass(nf::FrameSender::kPatience - kTick);
+  EXPECT_EQ(outcomes(kEcho), std::tuple(kWireSlots, 9, 0));
+  pass(kTick);
+  EXPECT_EQ(outcomes(kEcho), std::tuple(kWireSlots, 0, 9));
+  serve(1);
+  EXPECT_EQ(outcomes(kEcho), std::tuple(kWireSlots, 0, 10));
+
+  take_frames(1);
+  serve(3);
+  EXPECT_EQ(outcomes(kEcho), std::tuple(kWireSlots + 1, 2, 10));
+  take_frames(2);
+  pass();
+  EXPECT_EQ(outcomes(kEcho), std::tuple(kWireSlots + 3, 0, 10));
+}
+
+}  // namespace
+}  // namespace margay::testing
