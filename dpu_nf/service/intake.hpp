@@ -91,7 +91,7 @@ template <Edge EdgeType>
     confirm_queue(edge);  // Nothing was committed, so the next batch is written over this one.
     return false;
   }
-  commit_batch(worker, writer, *last, now);
+  note_staged(worker.channel->commit(worker.index, writer, queue_for(worker).take_up_to(*last), now));
   return true;
 }
 

@@ -9,17 +9,6 @@ std::uint64_t microseconds(Duration time) {
   return static_cast<std::uint64_t>(std::chrono::ceil<std::chrono::microseconds>(time).count());
 }
 
-void note_waits(ServiceLoad& load, const Batch& batch) {
-  unsigned left = batch.size;
-  load.batch_requests.observe(left);
-  const Time newest = batch.requests.back()->arrival;
-  for (const Request* request = batch.requests.front(); request->arrival != newest;
-       request = request->next, --left) {
-    load.queued_us.observe(microseconds(batch.staged_at - request->arrival));
-  }
-  load.queued_us.observe(microseconds(batch.staged_at - newest), left);
-}
-
 }  // namespace
 
 Service::Service(const config::Config& config, std::size_t index, std::uint32_t longest_reply, Ledger& ledger,
@@ -67,10 +56,16 @@ unsigned Service::plan_batch(Worker& worker, Time now) {
   return count;
 }
 
-void Service::commit_batch(Worker& worker, ring::BatchWriter writer, Request& last, Time now) {
-  const Batch& batch = worker.channel->commit(worker.index, writer, queue_for(worker).take_up_to(last), now);
+void Service::note_staged(const Batch& batch) {
   queued_ -= batch.size;
-  note_waits(load_, batch);
+  unsigned left = batch.size;
+  load_.batch_requests.observe(left);
+  const Time newest = batch.requests.back()->arrival;
+  for (const Request* request = batch.requests.front(); request->arrival != newest;
+       request = request->next, --left) {
+    load_.queued_us.observe(microseconds(batch.staged_at - request->arrival));
+  }
+  load_.queued_us.observe(microseconds(batch.staged_at - newest), left);
 }
 
 void Service::aim_prefetcher(const Worker& last_chosen) {

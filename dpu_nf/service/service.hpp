@@ -52,7 +52,7 @@ class Service {
   RequestList& queue_for(Worker& worker) { return workers_.by_flow() ? worker.waiting : queue_; }
   /// How many requests from the front of its queue the worker should get now.
   unsigned plan_batch(Worker& worker, Time now);
-  void commit_batch(Worker& worker, ring::BatchWriter writer, Request& last, Time now);
+  void note_staged(const Batch& batch);
   void aim_prefetcher(const Worker& last_chosen);
   void shed(RequestList& queue, Time now);
   unsigned expire(RequestList& list, Time now);

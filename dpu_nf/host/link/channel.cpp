@@ -41,13 +41,6 @@ std::span<const std::byte> Channel::replies_to_fetch() const {
       std::min(replies.bytes, ReplyBatch::kFetchedAtOnce));
 }
 
-const Batch& Channel::commit(std::uint32_t worker, ring::BatchWriter writer, RequestList requests, Time now) {
-  RingPair& rings = rings_[worker];
-  const Batch& batch = rings.push(writer, requests, now);
-  to_write_.push({worker, {rings.layout().requests.offset + batch.request_at, batch.request_bytes}});
-  return batch;
-}
-
 BatchPrefetcher Channel::prefetcher_for(std::uint32_t worker) const {
   const RingPair& rings = rings_[worker];
   const auto& [shape, requests, replies] = rings.layout();

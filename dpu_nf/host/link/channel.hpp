@@ -38,7 +38,13 @@ class Channel {
     return write(copy);
   }
   /// Ends a batch that was written into the worker's rings, and queues it for the link.
-  const Batch& commit(std::uint32_t worker, ring::BatchWriter writer, RequestList requests, Time now);
+  [[gnu::always_inline]] const Batch& commit(std::uint32_t worker, const ring::BatchWriter& writer,
+                                             RequestList requests, Time now) {
+    RingPair& rings = rings_[worker];
+    const Batch& batch = rings.push(writer, requests, now);
+    to_write_.push({worker, {rings.layout().requests.offset + batch.request_at, batch.request_bytes}});
+    return batch;
+  }
 
   /// Posts at most one chain, and returns its work requests.
   unsigned post(Time now);

@@ -54,7 +54,8 @@ class RingPair {
     return {next_batch(), count, layout_.shape};
   }
 
-  const Batch& push(ring::BatchWriter writer, RequestList requests, Time now) {
+  // Inlined, since a writer that is passed through memory stalls on store forwarding.
+  [[gnu::always_inline]] const Batch& push(const ring::BatchWriter& writer, RequestList requests, Time now) {
     const ring::BatchHeader header = writer.finish(staged_ + 1);
     const std::uint32_t wanted = wanted_reply_bytes(requests);
     requests_held_ += header.count;
