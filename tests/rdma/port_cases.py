@@ -23,7 +23,7 @@ FLOWS = 32
 DPU_END, HOST_END = "roce1", "roce2"
 DPU_END_ADDRESS = "198.19.0.1"
 DPU_END_MAC, HOST_END_MAC = bytes.fromhex("020000000101"), bytes.fromhex("020000000102")
-ARP, IPV4 = 0x0806, 0x0800
+ARP, IPV4, TAGGED = 0x0806, 0x0800, 0x8100
 
 
 def group(number, service, listed=True):
@@ -80,7 +80,8 @@ def test_a_priority_tag_is_steered_as_no_tag_is(site):
         peer.bind((wire.CLIENT_INTERFACE, IPV4))
         peer.settimeout(PATIENCE_S)
         for flow in range(FLOWS):
-            peer.send(priority_tagged(bytes(Message(flow)), 40000 + flow, FIRST["udp_port"]))
+            frame = priority_tagged(bytes(Message(flow)), 40000 + flow, FIRST["udp_port"])
+            peer.sendto(frame, (wire.CLIENT_INTERFACE, TAGGED))  # Traffic control goes by this type.
             assert peer.recv(128)[42:58] == bytes(reply(flow))
     site.expect(replies=FLOWS)
 

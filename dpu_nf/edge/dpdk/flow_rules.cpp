@@ -87,7 +87,7 @@ class Pattern {
   std::vector<rte_flow_item> items_;
 };
 
-rte_flow* create(const FlowRule& rule, std::uint16_t port, const Pattern& pattern,
+rte_flow* create(const FlowRule& rule, std::uint16_t port, const Pattern& pattern, std::uint32_t priority,
                  std::uint64_t offered_hashes, rte_flow_error& error) {
   const rte_flow_action_queue one{rule.queues.front()};
   rte_flow_action_rss several{};
@@ -97,9 +97,9 @@ rte_flow* create(const FlowRule& rule, std::uint16_t port, const Pattern& patter
   const std::array actions{rule.queues.size() == 1 ? rte_flow_action{RTE_FLOW_ACTION_TYPE_QUEUE, &one}
                                                    : rte_flow_action{RTE_FLOW_ACTION_TYPE_RSS, &several},
                            rte_flow_action{RTE_FLOW_ACTION_TYPE_END, nullptr}};
-  // No packet matches two rules, so all share one priority.
   rte_flow_attr attributes{};
   attributes.ingress = 1;
+  attributes.priority = priority;
   return rte_flow_create(port, &attributes, pattern.items(), actions.data(), &error);
 }
 
@@ -147,7 +147,10 @@ InstalledRules install(const FlowPlan& plan, std::uint16_t port, const Identity&
   installed.reserve(2 * plan.rules.size());
   rte_flow_error error{};
   const auto add = [&](const FlowRule& rule, std::optional<std::uint16_t> vlan) {
-    rte_flow* flow = create(rule, port, Pattern{rule, self, vlan}, offered_hashes, error);
+    // No packet matches two rules. But net_tap's rules of one priority must all be for tagged frames, or
+    // none.
+    const std::uint32_t priority = vlan == self.network.vlan ? 0 : 1;
+    rte_flow* flow = create(rule, port, Pattern{rule, self, vlan}, priority, offered_hashes, error);
     if (flow != nullptr) installed.emplace_back(flow, DestroyFlow{port});
     return flow != nullptr;
   };
