@@ -129,7 +129,8 @@ class Queue {
 
   void reply_to(const Bytes& request, const Arrival& datagram) const {
     Bytes answer = request;
-    answer.resize(std::max(request.size(), kHeadersBytes + datagram.message.size) + sizeof(framing::Header));
+    answer.resize(std::max<std::size_t>(request.size(), kHeadersBytes + datagram.message.size) +
+                  sizeof(framing::Header));
     answer.resize(write_reply(answer.data(), {.body = datagram.message.bytes()}, self_, false));
     check_ethernet(answer);
 

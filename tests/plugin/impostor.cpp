@@ -14,13 +14,17 @@ struct Idle {
 };
 
 /// Does on the CPU what a checked GPU worker does at a bad index.
-Turn trap_as_on_a_gpu(const void* instance, WorkerState* state, std::byte* on_chip, const Lane* lane) {
-  if (state->published != nullptr &&
-      margay::ring::Counter{load_acquire(*state->published)}.count() != state->served) {
-    state->spec.mailbox->bad_index = {Viewed::kOnChip, 6, 70, -1};
+struct Trap {
+  void serve(margay::Batch& /*batch*/) const {
+    mailbox->bad_index = {Viewed::kOnChip, 6, 70, -1};
     __builtin_trap();
   }
-  return WorkerLoop{*state, on_chip, *lane}.serve_once(*static_cast<const Idle*>(instance));
+
+  Mailbox* mailbox;
+};
+
+Turn trap_as_on_a_gpu(const void* /*instance*/, WorkerState* state, std::byte* on_chip, const Lane* lane) {
+  return WorkerLoop{*state, on_chip, *lane}.serve_once(Trap{state->spec.mailbox});
 }
 
 }  // namespace

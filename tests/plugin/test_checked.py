@@ -32,9 +32,10 @@ def test_try_names_the_index_that_a_worker_leaves_in_its_mailbox(monkeypatch):
     monkeypatch.setenv("IMPOSTOR_TRAPS", "1")
     result = try_kernel(plug_in("impostor"))
     assert result.returncode == 1
-    assert (
-        b"request 1: the kernel used index 70 of a view of on_chip memory, whose size is 6" in result.stderr
+    told = (
+        b"request 1: service impostor: the kernel used index 70 of a view of on_chip memory, whose size is 6"
     )
+    assert told in result.stderr
 
 
 def test_a_serving_host_exits_and_names_the_index_and_the_service():

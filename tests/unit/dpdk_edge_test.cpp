@@ -67,7 +67,7 @@ class SlowPort : public ::testing::Test {
     group_.set_receiving(true);
     pass(kTick);
   }
-  ~SlowPort() override {
+  void TearDown() override {
     take_frames(kWireSlots);
     EXPECT_EQ(port_.counters().mbufs_in_use, 0U);
   }

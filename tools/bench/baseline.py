@@ -6,11 +6,11 @@ twice a round, and the ratio of those two runs shows how far noise alone moves a
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 from unittest import mock
 
 from rig import programs
@@ -23,21 +23,29 @@ from .serving import Setup
 MOST_INSTRUCTIONS = 1.03
 OURS, THEIRS, AGAIN = "this build", "baseline", "baseline again"
 
-Result = TypeVar("Result")
 
-
-def _with_build(folder: Path, run: Callable[[], Result]) -> Result:
-    with mock.patch.dict(os.environ, MARGAY_BUILD_DIR=str(folder)):
-        return run()
+@contextmanager
+def _using(build: Path) -> Iterator[None]:
+    with mock.patch.dict(os.environ, MARGAY_BUILD_DIR=str(build)):
+        yield
 
 
 def _compare(plan: Plan, builds: dict[str, Path], size: int) -> list[Figure]:
     for folder in set(builds.values()):
-        requests = _with_build(folder, partial(traffic.checked_requests, plan, Setup(), size))
-    count, serve = (partial(each, plan, Setup(), requests) for each in (lcore_cost.count, replay.run))
+        with _using(folder):
+            requests = traffic.checked_requests(plan, Setup(), size)
+
+    def count(name: str) -> lcore_cost.Instructions:
+        with _using(builds[name]):
+            return lcore_cost.count(plan, Setup(), requests)
+
+    def serve(name: str) -> replay.Run:
+        with _using(builds[name]):
+            return replay.run(plan, Setup(), requests)
+
     twice = replace(plan, repeats=min(plan.repeats, 2))
-    counts = twice.interleave({name: partial(_with_build, builds[name], count) for name in (OURS, THEIRS)})
-    runs = plan.interleave({name: partial(_with_build, folder, serve) for name, folder in builds.items()})
+    counts = twice.interleave({name: partial(count, name) for name in (OURS, THEIRS)})
+    runs = plan.interleave({name: partial(serve, name) for name in builds})
 
     own = {name: [each.own for each in counts[name]] for name in counts}
     rates = {name: [run.rate / 1e6 for run in runs[name]] for name in runs}

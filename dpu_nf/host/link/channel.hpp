@@ -29,7 +29,7 @@ class Channel {
   [[nodiscard]] RingPair& rings(std::uint32_t worker) { return rings_[worker]; }
   [[nodiscard]] BatchPrefetcher prefetcher_for(std::uint32_t worker) const;
   /// Calls `write` with the copy that suits bodies of that many bytes in all, and returns what it does.
-  [[gnu::always_inline]] auto with_copy_for(std::size_t bytes, auto write) const {
+  [[nodiscard, gnu::always_inline]] auto with_copy_for(std::size_t bytes, auto write) const {
     if (streams(bytes)) {
       StreamingCopy copy{replies_to_fetch()};
       return write(copy);
