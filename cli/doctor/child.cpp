@@ -89,7 +89,7 @@ Exited run_child(std::vector<std::string> command, Duration limit) {
   const std::optional<std::string> output = read_until(reading_end, deadline);
   const std::optional<int> status = output ? child.wait_until(deadline) : std::nullopt;
   if (!status) throw Error{"it did not finish within {:g} s", seconds(limit)};
-  if (WIFSIGNALED(*status)) throw Error{"it was ended by signal {}", WTERMSIG(*status)};
+  if (WIFSIGNALED(*status)) throw Killed{"it was ended by signal {}", WTERMSIG(*status)};
   return {*output, WEXITSTATUS(*status)};
 }
 

@@ -4,8 +4,15 @@
 #include <vector>
 
 #include "base/clock.hpp"
+#include "base/errors.hpp"
 
 namespace margay::doctor {
+
+/// A program was started, and a signal ended it.
+class Killed : public Error {
+ public:
+  using Error::Error;
+};
 
 struct Exited {
   std::string output;

@@ -121,7 +121,17 @@ def test_doctor_on_a_dpu_checks_the_names_and_says_who_checks_the_rest(machine):
     assert not machine.margay_host.with_suffix(".ran").exists()
 
 
-@pytest.mark.parametrize("script", ["exit 2", "kill -KILL $$", "echo '{}'", "echo '[1]'; exit 2"])
+@pytest.mark.parametrize("script", ["kill -KILL $$", "exit 3", "exit 0"])
+def test_a_kernel_that_takes_its_loader_down_is_a_mistake(machine, script):
+    machine.check_script = script
+    machine.config = write(machine.folder, {}, **SHM)
+    assert machine.examine().troubles["kernels"] == "fail"
+    result = run_cli("check", machine.config, "--margay-host", machine.margay_host)
+    assert result.returncode == 2
+    assert "died as it loaded the kernels" in result.stderr
+
+
+@pytest.mark.parametrize("script", ["exit 2", "echo '{}'", "echo '[1]'; exit 2"])
 def test_doctor_warns_if_margay_host_gives_no_verdict(machine, script):
     machine.check_script = script
     report = machine.examine()

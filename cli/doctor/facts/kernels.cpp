@@ -15,17 +15,27 @@ LoadedKernels load_kernels(const std::string& program, const std::string& config
     return kernels;
   }
   const std::string margay_host = find_margay_host(program);
+  const auto died = [&](std::string_view how) {
+    return fmt::format("{}: margay-host died as it loaded the kernels of host {}: {}", host.where, host.name,
+                       how);
+  };
   try {
     const Exited child = run_child(
         {margay_host, "check", "--kernels-only", "--json", "--name=" + host.name, "--", config_file}, limit);
     const auto report = nlohmann::json::parse(child.output, nullptr, false);
-    if (report.is_discarded()) throw Error{"it exited with status {} and no report", child.status};
-    if (child.status != 0) {
+    // These are margay-host's own ways to fail, as an older one does, which has no such command.
+    if (report.is_discarded() && (child.status == 1 || child.status == 2))
+      throw Error{"it exited with status {} and no report", child.status};
+    if (report.is_discarded()) {
+      kernels.mistake = died(fmt::format("it exited with status {}", child.status));
+    } else if (child.status != 0) {
       kernels.mistake = report.at("error").get<std::string>();
     } else {
       kernels.backend = report.at("backend").get<std::string>();
       kernels.ring_bytes = report.at("ring_bytes").get<std::uint64_t>();
     }
+  } catch (const Killed& error) {
+    kernels.mistake = died(error.what());
   } catch (const Error& error) {
     kernels.obstacle = fmt::format("{} failed: {}", in_quotes(margay_host), error.what());
   } catch (const nlohmann::json::exception&) {
