@@ -79,6 +79,9 @@ class SlowPort : public ::testing::Test {
     deliver(IPPROTO_UDP, std::string{reinterpret_cast<const char*>(&udp), sizeof udp} + payload);
   }
   void ping() { deliver(IPPROTO_ICMP, std::string{"\x08\0\xF7\xFF\0\0\0\0", 8}); }
+  void ask_for_mac() {
+    deliver_frame({"\x08\x06\0\1\x08\0\6\4\0\1\2\0\0\0\0\1\xC6\x12\0\1\0\0\0\0\0\0\xC6\x12\0\2", 30});
+  }
 
   void pass(Duration elapsed = {}) {
     group_.poll_once(now_ += elapsed);
@@ -109,8 +112,12 @@ class SlowPort : public ::testing::Test {
     ip.src_addr = rte_cpu_to_be_32(kClientAddress.as_v4());
     ip.dst_addr = rte_cpu_to_be_32(config_.network.address.address);
     ip.hdr_checksum = rte_ipv4_cksum(&ip);
-    const std::string frame = std::string{"\2\0\0\0\0\2\2\0\0\0\0\1\x08\0", nf::kEthernetBytes} +
-                              std::string{reinterpret_cast<const char*>(&ip), sizeof ip} + segment;
+    deliver_frame(std::string{"\x08\0", 2} + std::string{reinterpret_cast<const char*>(&ip), sizeof ip} +
+                  segment);
+  }
+
+  void deliver_frame(const std::string& type_and_packet) {
+    const std::string frame = std::string{"\2\0\0\0\0\2\2\0\0\0\0\1", 12} + type_and_packet;
     rte_mbuf* packet = rte_pktmbuf_alloc(rte_mempool_lookup("margay_0"));
     ASSERT_NE(packet, nullptr);
     frame.copy(rte_pktmbuf_append(packet, static_cast<std::uint16_t>(frame.size())), frame.size());
@@ -129,7 +136,7 @@ class SlowPort : public ::testing::Test {
   Time now_;
 };
 
-TEST_F(SlowPort, FloodsOfRefusalsAndPingsCostAnotherServiceNoReply) {
+TEST_F(SlowPort, FloodsOfRefusalsPingsAndArpCostAnotherServiceNoReply) {
   constexpr unsigned kPasses = 200;
   for (unsigned turn = 0; turn < kPasses + 20; ++turn) {
     for (unsigned i = 0; i < 8 && turn < kPasses; ++i) {
@@ -137,6 +144,8 @@ TEST_F(SlowPort, FloodsOfRefusalsAndPingsCostAnotherServiceNoReply) {
       for (unsigned more = 0; more < 3; ++more) request(kFlooded, "far too large");
       ping();
       ping();
+      ask_for_mac();
+      ask_for_mac();
     }
     pass(kTick);
     take_frames(10);
@@ -146,6 +155,22 @@ TEST_F(SlowPort, FloodsOfRefusalsAndPingsCostAnotherServiceNoReply) {
             8 * kPasses);
   EXPECT_GT(carried().size(), 9 * kPasses);  // What is left of the wire carries the others.
   EXPECT_EQ(outcomes(kEcho), std::tuple(8 * kPasses, 0, 0));
+}
+
+TEST_F(SlowPort, ArpIsAnsweredEvenWhileRepliesFillIt) {
+  for (unsigned turn = 0; turn < 100; ++turn) {
+    for (unsigned i = 0; i < 16; ++i) request(kEcho, "wanted");
+    if (turn >= 50) ask_for_mac();
+    pass(kTick);
+    take_frames(8);
+  }
+  EXPECT_GE(std::ranges::count_if(carried(),
+                                  [](const std::string& segment) { return !segment.ends_with("wanted"); }),
+            10);
+  for (unsigned turn = 0; turn < 100; ++turn) {
+    pass(kTick);
+    take_frames(kWireSlots);
+  }
 }
 
 TEST_F(SlowPort, RepliesOfManyFragmentsLeaveWholeAndCountOnlyOnceTheyHave) {

@@ -13,6 +13,7 @@ namespace margay::nf {
 namespace {
 
 constexpr std::size_t kSendBurst = 32;
+constexpr std::size_t kFramesPerArp = 16;
 using Frames = std::array<rte_mbuf*, kSendBurst>;
 
 std::span<const Send> first_burst(std::span<const Send> sends) {
@@ -89,9 +90,9 @@ void FrameSender::send_or_drop(std::span<const Send> sends) {
 }
 
 void FrameSender::send_answer(rte_mbuf* frame, Frame kind) {
-  // Without ARP, no more requests would come.
-  if (kind == Frame::kArp || held_.empty()) {
-    offer_or_free({&frame, 1});
+  // Without ARP no more requests would come, so it gets a small share even of a full port.
+  if (held_.empty() || (kind == Frame::kArp && frames_since_arp_ >= kFramesPerArp)) {
+    if (offer_or_free({&frame, 1}) && kind == Frame::kArp) frames_since_arp_ = 0;
   } else {
     rte_pktmbuf_free(frame);
   }
@@ -107,6 +108,7 @@ void FrameSender::restore_tags(std::span<rte_mbuf*> frames) const {
 std::size_t FrameSender::offer(std::span<rte_mbuf*> frames) {
   const std::size_t taken =
       rte_eth_tx_burst(queue_.port, queue_.index, frames.data(), static_cast<std::uint16_t>(frames.size()));
+  frames_since_arp_ += taken;
   if (taken > 0) refusing_since_.reset();
   return taken;
 }

@@ -64,6 +64,7 @@ class FrameSender {
   bool tagged_;
   FixedQueue<HeldFrame> held_{std::size_t{config::kHeldReplies} * config::kMaxFragments};
   std::size_t held_replies_ = 0;
+  std::size_t frames_since_arp_ = 0;
   std::optional<Time> refusing_since_;
 };
 
