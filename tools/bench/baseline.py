@@ -2,7 +2,8 @@
 
 The loads and the methods are those of `lcore-cost` and `packet-rate`, with one worker. Each build runs its
 own margay-nf and margay-host. Instructions hardly vary, so they have a target. Rates do, so the baseline runs
-twice a round, and the ratio of those two runs shows how far noise alone moves a ratio.
+twice a round, and the ratio of those two runs shows how far noise alone moves a ratio. Round trips are taken
+likewise, as in `round-trip` but with no search: on net_af_packet, with the client on the lcore's CPU.
 """
 
 import os
@@ -15,7 +16,7 @@ from unittest import mock
 
 from rig import programs
 
-from . import lcore_cost, replay, traffic
+from . import lcore_cost, replay, round_trip, traffic
 from .figures import Figure, ratios
 from .plan import Plan
 from .serving import Setup
@@ -66,7 +67,24 @@ def _compare(plan: Plan, builds: dict[str, Path], size: int) -> list[Figure]:
     ]
 
 
+def _compare_round_trips(plan: Plan, builds: dict[str, Path]) -> list[Figure]:
+    place = round_trip.placements(plan.cpus)["client, lcore | worker"]
+
+    def median_us(name: str) -> float:
+        with _using(builds[name]):
+            return round_trip.through_margay(plan, place).median_us
+
+    times = plan.interleave({name: partial(median_us, name) for name in builds})
+    return [
+        *(Figure(name, times[name], unit="median round trip, us") for name in (OURS, THEIRS)),
+        *(
+            Figure(f"{name} / {THEIRS}", ratios(times[name], times[THEIRS]), unit="ratio of round trips")
+            for name in (OURS, AGAIN)
+        ),
+    ]
+
+
 def measure(plan: Plan) -> list[Figure]:
     assert plan.baseline, "the command line requires it"
     builds = {OURS: programs.built(programs.NF).parents[1], THEIRS: plan.baseline, AGAIN: plan.baseline}
-    return [figure for size in (64, 798) for figure in _compare(plan, builds, size)]
+    return [*_compare(plan, builds, 64), *_compare(plan, builds, 798), *_compare_round_trips(plan, builds)]

@@ -28,7 +28,7 @@ BENCHMARKS = {
     "memory": Benchmark("Memory at 1, 10 and 100 times the usual workers", 2, 1),
     "verbs": Benchmark("Work requests and doorbells on the verbs link", 2, 3),
     "lenet-cpu": Benchmark("lenet on one core beside ONNX Runtime", 3, 1),
-    "baseline": Benchmark("Instructions and packet rate beside the build that --baseline names", 9, 2),
+    "baseline": Benchmark("Instructions, rate and round trip beside the build in --baseline", 9, 2),
 }
 
 
