@@ -25,11 +25,7 @@ class RequestTable {
     ++ledger_.requests;
     ++ledger_.in_flight;
     Request& request = *std::exchange(unused_, unused_->next);
-    // Field by field, as the edge has just written them: a wider load would stall on store forwarding.
-    request.message.handle = arrival.message.handle;
-    request.message.data = arrival.message.data;
-    request.message.size = arrival.message.size;
-    request.message.unconfirmed = arrival.message.unconfirmed;
+    request.message = arrival.message;
     request.flow = flow;
     request.arrival = now;
     request.wants_reply = wants_reply;

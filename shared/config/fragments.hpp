@@ -16,4 +16,11 @@ constexpr unsigned largest_datagram(unsigned mtu) {
 }
 static_assert(largest_datagram(1500) == 11832);
 
+/// How many fragments a UDP payload takes, if each is as large as it can be.
+constexpr unsigned fragments_in(unsigned payload, unsigned mtu) {
+  const unsigned each = (mtu - 20) & ~7U;
+  return (payload + 8 + each - 1) / each;
+}
+static_assert(fragments_in(1473, 1500) == 2 && fragments_in(largest_datagram(1500), 1500) == kMaxFragments);
+
 }  // namespace margay::config

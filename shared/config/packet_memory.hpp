@@ -11,7 +11,7 @@ namespace margay::config {
 /// The most that a receive or a transmit queue is given.
 inline constexpr std::uint16_t kDescriptors = 1024;
 inline constexpr unsigned kPoolCache = 512;
-/// The fragmented datagrams that a queue gathers at once, beyond its `reserved_assemblies`.
+/// The fragmented datagrams that a queue gathers at once, beyond its `assembly_reserve`.
 inline constexpr unsigned kOverflowAssemblies = 256;
 /// The most replies that wait for a full transmit queue.
 inline constexpr unsigned kHeldReplies = 256;
@@ -33,12 +33,27 @@ struct PacketMemory {
   }
 };
 
-/// A queue can gather as many fragmented requests at once as their services could hold.
-inline unsigned reserved_assemblies(const Config& config) {
-  unsigned places = 0;
-  for (const Service& service : config.services)
-    places += takes_fragments(config, service) ? service.backlog : 0;
-  return places;
+inline unsigned longest_request(const Config& config) {
+  unsigned longest = 0;
+  for (const Service& service : config.services) longest = std::max(longest, service.max_request);
+  return longest;
+}
+
+/// What a queue sets aside for requests whose last fragment has yet to come.
+struct AssemblyReserve {
+  unsigned datagrams = 0;
+  unsigned fragments = 0;
+};
+
+/// Enough for as many of their longest requests at once as the services could hold.
+inline AssemblyReserve assembly_reserve(const Config& config) {
+  AssemblyReserve reserve;
+  for (const Service& service : config.services) {
+    if (!takes_fragments(config, service)) continue;
+    reserve.datagrams += service.backlog;
+    reserve.fragments += service.backlog * (fragments_in(service.max_request, config.network.mtu) - 1);
+  }
+  return reserve;
 }
 
 /// Enough for every holder to have its fill at once, so that none can starve another. Any service's request
@@ -46,14 +61,14 @@ inline unsigned reserved_assemblies(const Config& config) {
 inline PacketMemory packet_memory(const Config& config) {
   constexpr unsigned kSpare = 1024;  // For one pass's frames, and for drivers that keep mbufs of their own.
   const unsigned mtu = config.network.mtu;
-  const unsigned reserved = reserved_assemblies(config);
+  const AssemblyReserve reserve = assembly_reserve(config);
   const unsigned fragments =
-      (reserved + kOverflowAssemblies) * (kMaxFragments - 1) + kHeldReplies * kMaxFragments;
+      reserve.fragments + kOverflowAssemblies * (kMaxFragments - 1) + kHeldReplies * kMaxFragments;
   PacketMemory memory{
       // Any frame fits one mbuf. Some NICs use only whole KiB of it.
       .frames = {2U * kDescriptors + 2 * kPoolCache + kSpare + fragments,
                  std::max((mtu + 64 + 1023) / 1024 * 1024, 2048U)},
-      .joined = {kRefusedPerPass + reserved, largest_datagram(mtu) + 8}};  // With the UDP header.
+      .joined = {kRefusedPerPass + reserve.datagrams, longest_request(config) + 8}};  // With the UDP header.
   for (const Service& service : config.services) memory.frames.mbufs += service.backlog;
   return memory;
 }

@@ -96,7 +96,7 @@ class Queue {
       check_start(frame);
     } else if (kind == Frame::kFragment) {
       Held& held = held_.emplace_back(Held{std::move(frame)});
-      const auto [packets, receipt] = table_.add(read_fragment(held.frame.data()), &held, now_);
+      const auto [packets, receipt, bytes] = table_.add(read_fragment(held.frame.data()), &held, now_);
       if (receipt == Receipt::kWhole) {
         join(packets);
       } else {
@@ -177,7 +177,7 @@ class Queue {
   config::Network network_;
   Identity self_{network_, kOwnMac};
   Vouched vouched_;
-  FragmentTable table_{kLongest, 2};
+  FragmentTable table_{kLongest, {2, 5}};
   std::deque<Held> held_;
   Time now_;
 };

@@ -168,6 +168,17 @@ def test_senders_whose_fragments_interleave_are_served_as_far_as_there_are_place
     site.expect(replies=senders - excess + markers, **({"reassembly_full": excess} if excess else {}))
 
 
+@pytest.mark.parametrize(("services", "backlog", "max_request"), [(1, 8192, 4000), (8, 1024, 2000)])
+def test_long_backlogs_of_requests_in_a_few_fragments_fit_the_usual_memory(
+    site, services, backlog, max_request
+):
+    keys = {"backlog": backlog, "max_request": max_request}
+    entries = [config.service(f"s{number}", 7000 + number, "raw", **keys) for number in range(services)]
+    site.serve(*entries)
+    assert site.client(entries[-1]).ask(body_of(max_request)) == body_of(max_request)
+    site.expect(replies=1)
+
+
 def test_a_small_request_may_have_a_reply_of_many_fragments(site):
     plug_in = programs.built("tests/system/libcount.so")
     counter = config.service("count", 7002, "margay", str(plug_in))

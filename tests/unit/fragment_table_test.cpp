@@ -24,7 +24,7 @@ class FragmentTables : public ::testing::Test {
  protected:
   /// Whether that made a datagram, which must then be covered exactly once.
   bool add(const Fragment& fragment) {
-    const auto [whole, receipt] = table.add(fragment, &records.emplace_back(Record{fragment}), now);
+    const auto [whole, receipt, bytes] = table.add(fragment, &records.emplace_back(Record{fragment}), now);
     if (receipt != Receipt::kWhole) {
       Record& first = *static_cast<Record*>(whole.front());
       ++first.returns;
@@ -41,6 +41,7 @@ class FragmentTables : public ::testing::Test {
       EXPECT_EQ(record.fragment.last, packet == whole.back());
     }
     EXPECT_LE(covered, kLongest);
+    EXPECT_EQ(covered, bytes);
     return !whole.empty();
   }
   std::size_t take_discarded() {
@@ -54,7 +55,7 @@ class FragmentTables : public ::testing::Test {
 
   static Fragment piece(std::uint64_t datagram, std::uint32_t index, std::uint32_t count,
                         std::uint32_t bytes = 8) {
-    return {datagram, bytes * index, bytes * (index + 1), 0, index + 1 == count};
+    return {datagram, bytes * index, bytes * (index + 1), 0, index + 1 == count, index == 0 ? count : 0};
   }
   void expect_each_packet_back_once() {
     table.expire(Time::max());
@@ -62,7 +63,7 @@ class FragmentTables : public ::testing::Test {
     EXPECT_TRUE(std::ranges::all_of(records, [](const Record& record) { return record.returns == 1; }));
   }
 
-  FragmentTable table{kLongest, kReserved};
+  FragmentTable table{kLongest, {kReserved, 7 * kReserved}};
   std::map<Receipt, std::vector<std::uint64_t>> refusals;
   std::deque<Record> records;
   Time now;
@@ -147,23 +148,46 @@ TEST_F(FragmentTables, SendersThatTakeTurnsLoseOnlyTheExcessAndEachLossIsReporte
   }
 }
 
-TEST_F(FragmentTables, UnderSteadyOverloadTheReservedPlacesStayAtWork) {
+TEST_F(FragmentTables, UnderSteadyOverloadTheReserveStaysAtWorkHoweverLongATurnTakes) {
+  using std::chrono::milliseconds;
   constexpr std::uint32_t kPieces = 8;
-  constexpr unsigned kRounds = 10;
-  for (const unsigned senders : {2 * kPlaces, 20 * kPlaces}) {
-    now += FragmentTable::kLifetime;
-    unsigned wholes = 0;
-    for (unsigned turn = 0; turn < kRounds * kPieces; ++turn) {
-      for (unsigned sender = 0; sender < senders; ++sender) {
-        // Each is at another point of its datagram, and begins with a whole one.
-        const unsigned phase = sender % kPieces;
-        if (turn < phase) continue;
-        const std::uint64_t datagram = std::uint64_t{sender} << 16U | (turn - phase) / kPieces;
-        wholes += add(piece(datagram, (turn - phase) % kPieces, kPieces)) ? 1U : 0U;
+  constexpr unsigned kRounds = 6;
+  // The second reserve is for requests of fewer fragments than these.
+  for (const auto& [fragments, at_once] : {std::pair{7 * kReserved, kReserved}, {3 * 70U, 30U}}) {
+    for (const auto& [senders, turn_takes] : {std::pair{2 * kPlaces, milliseconds{0}},
+                                              {2 * kPlaces, milliseconds{40}},
+                                              {2 * kPlaces, milliseconds{200}},
+                                              {8 * kPlaces, milliseconds{40}}}) {
+      table = FragmentTable{kLongest, {kReserved, fragments}};
+      unsigned wholes = 0;
+      for (unsigned turn = 0; turn < kRounds * kPieces; ++turn) {
+        for (unsigned sender = 0; sender < senders; ++sender, now += Duration{turn_takes} / senders) {
+          // Each is at another point of its datagram, and begins with a whole one.
+          const unsigned phase = sender % kPieces;
+          if (turn < phase) continue;
+          const std::uint64_t datagram = std::uint64_t{sender} << 16U | (turn - phase) / kPieces;
+          wholes += add(piece(datagram, (turn - phase) % kPieces, kPieces)) ? 1U : 0U;
+        }
       }
+      EXPECT_GE(wholes, at_once * (kRounds - 2)) << senders << " senders, " << turn_takes.count() << " ms";
     }
-    EXPECT_GE(wholes, kReserved * (kRounds - 1)) << senders;
   }
+}
+
+TEST_F(FragmentTables, ItNeverHoldsMoreFragmentsThanWereSetAsideWhateverSendersClaim) {
+  constexpr unsigned kSetAside = 2 * kReserved;
+  table = FragmentTable{kLongest, {kReserved, kSetAside}};
+  for (std::uint32_t index = 0; index < 7; ++index) {
+    for (unsigned sender = 0; sender < kPlaces; ++sender) {
+      Fragment fragment = piece(sender, index, 8);
+      fragment.expected = index == 0 ? 2 : 0;
+      add(fragment);
+    }
+  }
+  take_discarded();
+  const auto held = std::ranges::count(records, 0U, &Record::returns);
+  EXPECT_LE(held, kSetAside + 7 * config::kOverflowAssemblies);
+  EXPECT_GT(held, 7 * config::kOverflowAssemblies);
 }
 
 TEST_F(FragmentTables, AFloodOfLoneFragmentsLeavesRoomForSendersWhoseFragmentsComeTogether) {

@@ -2,7 +2,6 @@
 
 #include <rte_ethdev.h>
 
-#include <algorithm>
 #include <array>
 
 #include "edge/dpdk/answer.hpp"
@@ -38,11 +37,9 @@ DpdkEdge::DpdkEdge(const config::Config& config, const PortQueue& queue, rte_mem
     : queue_{queue},
       plain_{queue.self},
       vlan_{config.network.vlan},
+      longest_request_{config::longest_request(config)},
       reassembler_{std::make_unique<Reassembler>(config, joined)},
-      sender_{std::make_unique<FrameSender>(queue)} {
-  for (const config::Service& service : config.services)
-    longest_request_ = std::max(longest_request_, service.max_request);
-}
+      sender_{std::make_unique<FrameSender>(queue)} {}
 
 Received DpdkEdge::receive(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters) {
   reassembler_->sweep(counters);

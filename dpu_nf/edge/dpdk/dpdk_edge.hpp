@@ -35,7 +35,7 @@ class DpdkEdge : public LateChecksum {
   PortQueue queue_;
   PlainFrameReader plain_;
   std::optional<std::uint16_t> vlan_;
-  unsigned longest_request_ = 0;  ///< Of any service.
+  unsigned longest_request_;  ///< Of any service.
   std::unique_ptr<Reassembler> reassembler_;
   std::unique_ptr<FrameSender> sender_;
 };

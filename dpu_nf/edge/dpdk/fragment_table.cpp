@@ -1,6 +1,7 @@
 #include "edge/dpdk/fragment_table.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace margay::nf {
 
@@ -34,11 +35,11 @@ bool FragmentTable::Entry::is_whole() const {
   return false;
 }
 
-FragmentTable::FragmentTable(unsigned longest, unsigned reserved_places)
-    : longest_{longest}, reserved_places_{reserved_places} {
+FragmentTable::FragmentTable(unsigned longest, config::AssemblyReserve reserve)
+    : longest_{longest}, reserve_{reserve}, spare_fragments_{reserve.fragments} {
   constexpr std::uint64_t kNoDatagram = std::uint64_t{1} << 48U;
   constexpr std::size_t kEntriesPerPlace = 4;
-  const std::size_t places = std::size_t{reserved_places} + config::kOverflowAssemblies;
+  const std::size_t places = std::size_t{reserve.datagrams} + config::kOverflowAssemblies;
   for (std::uint64_t key = kNoDatagram; closed_.size() < kEntriesPerPlace * places; ++key) {
     by_datagram_.emplace(key, closed_.insert(closed_.end(), Entry{.datagram = key}));
   }
@@ -50,6 +51,7 @@ FragmentTable::Outcome FragmentTable::add(const Fragment& fragment, Packet packe
   if (const auto found = by_datagram_.find(fragment.datagram);
       found != by_datagram_.end() && !found->second->older_than(kLifetime, now)) {
     Entry& entry = *found->second;
+    if (entry.state != State::kWhole) note_pause(entry, now);
     if (entry.state == State::kRefused && fragment.begin == 0) return report(entry, packet);
     if (entry.state == State::kRefused || entry.state == State::kSpoilt || entry.has(fragment)) {
       discarded_.push_back(packet);
@@ -58,11 +60,10 @@ FragmentTable::Outcome FragmentTable::add(const Fragment& fragment, Packet packe
     if (entry.state == State::kGathering) return gather(found->second, fragment, packet);
     // It was whole. Two sockets of one client may use the same id in quick succession.
   }
-  // The stragglers of a forgotten datagram would hold a place for nothing.
-  const bool may_reserve = fragment.begin == 0 || now >= stragglers_until_;
-  const Outcome evicted = make_room(may_reserve, now);
+  const unsigned share = share_for(fragment, now);
+  const Outcome evicted = make_room(share, now);
   // A first fragment is neither whole nor too long, so one fragment alone has no outcome.
-  gather(start(fragment.datagram, may_reserve, now), fragment, packet);
+  gather(start(fragment.datagram, share, now), fragment, packet);
   return evicted;
 }
 
@@ -75,10 +76,16 @@ FragmentTable::Outcome FragmentTable::gather(Entries::iterator entry, const Frag
   }
   if (fragment.end <= longest_ && entry->is_whole()) {
     close(entry, State::kWhole, entry->count);
-    return {std::span{entry->packets}.first(entry->count)};
+    return {std::span{entry->packets}.first(entry->count), Receipt::kWhole,
+            entry->fragments[entry->count - 1].end};
   }
   if (fragment.end > longest_ || entry->count == config::kMaxFragments)
     return refuse(entry, Receipt::kTooLarge);
+  if (entry->reserved > 0 && entry->count > entry->reserved) {
+    if (spare_fragments_ == 0) return refuse(entry, Receipt::kNoRoom);
+    --spare_fragments_;
+    ++entry->reserved;
+  }
   return {};
 }
 
@@ -89,14 +96,30 @@ void FragmentTable::expire(Time now) {
   }
 }
 
-FragmentTable::Outcome FragmentTable::make_room(bool may_reserve, Time now) {
-  if ((may_reserve && reserved_.size() < reserved_places_) || overflow_.size() < config::kOverflowAssemblies)
-    return {};
-  const bool stale = may_reserve && !reserved_.empty() && reserved_.front().older_than(kStaleAfter, now);
+unsigned FragmentTable::share_for(const Fragment& fragment, Time now) const {
+  // The stragglers of a forgotten datagram would hold a place for nothing.
+  if (reserve_.datagrams == 0 || (fragment.begin > 0 && now < stragglers_until_)) return 0;
+  if (fragment.expected == 0) return reserve_.fragments / reserve_.datagrams;
+  return std::clamp(fragment.expected, 2U, config::kMaxFragments) - 1;
+}
+
+/// The more senders take turns, the longer each pauses, and a fixed limit would take them all for stale.
+void FragmentTable::note_pause(Entry& entry, Time now) {
+  const Duration pause = now - std::exchange(entry.last_heard, now);
+  if (pause < longest_pause_ && now - longest_pause_at_ < kLifetime) return;
+  longest_pause_ = pause;
+  longest_pause_at_ = now;
+}
+
+FragmentTable::Outcome FragmentTable::make_room(unsigned share, Time now) {
+  if (can_reserve(share) || overflow_.size() < config::kOverflowAssemblies) return {};
+  const bool stale = share > 0 && !reserved_.empty() &&
+                     share <= spare_fragments_ + reserved_.front().reserved &&
+                     now - reserved_.front().last_heard >= std::max(kStaleAfter, 2 * longest_pause_);
   return refuse(stale ? reserved_.begin() : overflow_.begin(), Receipt::kNoRoom);
 }
 
-FragmentTable::Entries::iterator FragmentTable::start(std::uint64_t datagram, bool may_reserve, Time now) {
+FragmentTable::Entries::iterator FragmentTable::start(std::uint64_t datagram, unsigned share, Time now) {
   auto found = by_datagram_.find(datagram);
   if (found == by_datagram_.end()) {
     const Entry& forgotten = closed_.front();
@@ -109,9 +132,11 @@ FragmentTable::Entries::iterator FragmentTable::start(std::uint64_t datagram, bo
   const auto entry = found->second;
   *entry = {.datagram = datagram,
             .began = now,
+            .last_heard = now,
             .state = State::kGathering,
-            .reserved = may_reserve && reserved_.size() < reserved_places_};
-  Entries& place = entry->reserved ? reserved_ : overflow_;
+            .reserved = can_reserve(share) ? share : 0};
+  spare_fragments_ -= entry->reserved;
+  Entries& place = entry->reserved > 0 ? reserved_ : overflow_;
   place.splice(place.end(), closed_, entry);
   return entry;
 }
@@ -133,7 +158,8 @@ void FragmentTable::close(Entries::iterator entry, State state, unsigned first_d
   discarded_.insert(discarded_.end(), entry->packets.begin() + first_discarded,
                     entry->packets.begin() + entry->count);
   entry->state = state;
-  closed_.splice(closed_.end(), entry->reserved ? reserved_ : overflow_, entry);
+  spare_fragments_ += entry->reserved;
+  closed_.splice(closed_.end(), entry->reserved > 0 ? reserved_ : overflow_, entry);
 }
 
 }  // namespace margay::nf

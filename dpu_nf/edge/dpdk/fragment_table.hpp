@@ -19,6 +19,7 @@ struct Fragment {
   std::uint32_t end = 0;
   std::uint32_t digest = 0;  ///< Of those bytes, to tell a repeat from a rival.
   bool last = false;
+  unsigned expected = 0;  ///< How many fragments of this size the datagram takes. Only the first can tell.
 
   bool operator==(const Fragment&) const = default;
 };
@@ -34,7 +35,7 @@ class FragmentTable {
   /// The caller's handle for a fragment's frame. Each comes back exactly once, in an Outcome or as discarded.
   using Packet = void*;
   static constexpr Duration kLifetime = std::chrono::seconds{2};
-  /// A sender's fragments come together, so a datagram this old has probably lost one.
+  /// A datagram that has been silent for this long has probably lost a fragment, unless others pause as long.
   static constexpr Duration kStaleAfter = std::chrono::milliseconds{100};
 
   /// A datagram that has ended: all its packets in order, or the first alone if it is not whole. It need not
@@ -42,10 +43,11 @@ class FragmentTable {
   struct Outcome {
     std::span<const Packet> packets;
     Receipt receipt = Receipt::kWhole;
+    std::uint32_t bytes = 0;  ///< Of a whole one, its UDP header included.
   };
 
   /// `longest` is the most bytes in a datagram, its UDP header included.
-  FragmentTable(unsigned longest, unsigned reserved_places);
+  FragmentTable(unsigned longest, config::AssemblyReserve reserve);
 
   Outcome add(const Fragment& fragment, Packet packet, Time now);
   void expire(Time now);
@@ -65,9 +67,10 @@ class FragmentTable {
   struct Entry {
     std::uint64_t datagram = 0;
     Time began = Time::min();
+    Time last_heard{};
     State state = State::kSpoilt;
     Receipt refusal = Receipt::kWhole;
-    bool reserved = false;
+    unsigned reserved = 0;  ///< Its share of the reserve's fragments. Zero in the overflow.
     unsigned count = 0;
     std::array<Fragment, config::kMaxFragments> fragments{};  ///< In order.
     std::array<Packet, config::kMaxFragments> packets{};
@@ -82,16 +85,25 @@ class FragmentTable {
   using Entries = std::list<Entry>;
 
   Outcome gather(Entries::iterator entry, const Fragment& fragment, Packet packet);
+  /// The share of the reserve for a datagram that begins with this fragment. Zero if it may have none.
+  [[nodiscard]] unsigned share_for(const Fragment& fragment, Time now) const;
+  [[nodiscard]] bool can_reserve(unsigned share) const {
+    return share > 0 && share <= spare_fragments_ && reserved_.size() < reserve_.datagrams;
+  }
+  void note_pause(Entry& entry, Time now);
   /// Frees a place if there is none.
-  Outcome make_room(bool may_reserve, Time now);
-  Entries::iterator start(std::uint64_t datagram, bool may_reserve, Time now);
+  Outcome make_room(unsigned share, Time now);
+  Entries::iterator start(std::uint64_t datagram, unsigned share, Time now);
   Outcome refuse(Entries::iterator entry, Receipt refusal);
   Outcome report(Entry& refused, Packet first);
   /// Ends the gathering, and discards the packets from `first_discarded` on.
   void close(Entries::iterator entry, State state, unsigned first_discarded);
 
   unsigned longest_;
-  unsigned reserved_places_;
+  config::AssemblyReserve reserve_;
+  unsigned spare_fragments_;
+  Duration longest_pause_{};  ///< Between two fragments of a datagram, of late.
+  Time longest_pause_at_;
   Entries reserved_;
   Entries overflow_;
   Entries closed_;  ///< An entry outlives its packets, so that stragglers do not start the datagram again.

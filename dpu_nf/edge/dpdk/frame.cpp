@@ -148,11 +148,15 @@ Fragment read_fragment(const std::byte* frame) {
   const unsigned bytes = rte_be_to_cpu_16(ip.total_length) - header_bytes;
   const unsigned place = rte_be_to_cpu_16(ip.fragment_offset);
   const unsigned begin = (place & RTE_IPV4_HDR_OFFSET_MASK) * RTE_IPV4_HDR_OFFSET_UNITS;
+  const std::byte* payload = frame + kEthernetBytes + header_bytes;
+  // All fragments but the last have 8 bytes or more, so the first holds the UDP header.
+  const unsigned whole = begin == 0 ? rte_be_to_cpu_16(header_at<rte_udp_hdr>(payload).dgram_len) : 0;
   return {.datagram = std::uint64_t{ip.src_addr} << 16U | ip.packet_id,
           .begin = begin,
           .end = begin + bytes,
-          .digest = digest_of({frame + kEthernetBytes + header_bytes, bytes}),
-          .last = (place & RTE_IPV4_HDR_MF_FLAG) == 0};
+          .digest = digest_of({payload, bytes}),
+          .last = (place & RTE_IPV4_HDR_MF_FLAG) == 0,
+          .expected = (whole + bytes - 1) / bytes};
 }
 
 std::uint32_t parse_start(std::span<const std::byte> frame, Arrival& arrival) {

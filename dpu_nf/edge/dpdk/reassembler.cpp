@@ -15,7 +15,8 @@ void Reassembler::DestroyJoiner::operator()(rte_ip_frag_tbl* joiner) const {
 }
 
 Reassembler::Reassembler(const config::Config& config, rte_mempool& joined)
-    : table_{config::largest_datagram(config.network.mtu) + kUdpBytes, config::reserved_assemblies(config)},
+    : table_{config::largest_datagram(config.network.mtu) + kUdpBytes, config::assembly_reserve(config)},
+      longest_joined_{config::longest_request(config) + kUdpBytes},
       joiner_{rte_ip_frag_table_create(1, 1, 1, 1, joined.socket_id)},  // It has one datagram at a time.
       joined_{joined} {
   if (!joiner_) throw Error{"cannot allocate a table for IP fragments; give EAL more memory (-m)"};
@@ -27,19 +28,20 @@ Reassembler::~Reassembler() {
 }
 
 bool Reassembler::add(rte_mbuf& packet, Arrival& arrival, EdgeCounters& counters) {
-  const auto [packets, receipt] = table_.add(read_fragment(data_of(packet)), &packet, Clock::now());
+  const auto [packets, receipt, bytes] = table_.add(read_fragment(data_of(packet)), &packet, Clock::now());
   counters[Frame::kFragment] += free_discarded();
   if (packets.empty()) return false;
-  if (receipt == Receipt::kWhole) return join(packets, arrival, counters);
+  if (receipt == Receipt::kWhole && bytes <= longest_joined_) return join(packets, arrival, counters);
 
+  for (const FragmentTable::Packet later : packets.subspan(1)) rte_pktmbuf_free(mbuf_of(later));
   rte_mbuf* first = mbuf_of(packets.front());
   if (parse_start({data_of(*first), first->data_len}, arrival) == 0) {
-    ++counters[Frame::kFragment];
+    counters[Frame::kFragment] += packets.size();
     rte_pktmbuf_free(first);
     return false;
   }
   arrival.message.handle = first;
-  arrival.receipt = receipt;
+  arrival.receipt = receipt == Receipt::kWhole ? Receipt::kTooLarge : receipt;
   return true;
 }
 

@@ -43,6 +43,7 @@ class Reassembler {
   std::size_t free_discarded();
 
   FragmentTable table_;
+  unsigned longest_joined_;  ///< No service takes more, so `joined_` has no room for it.
   std::unique_ptr<rte_ip_frag_tbl, DestroyJoiner> joiner_;
   rte_mempool& joined_;
 };
