@@ -6,7 +6,6 @@
 
 #include "base/program.hpp"
 #include "base/timeout_extension.hpp"
-#include "config/scalars.hpp"
 #include "metrics/report.hpp"
 
 namespace margay::nf {
@@ -57,8 +56,7 @@ Duration Supervisor::run(const WaitForStop& wait_for_stop) {
   }
   enter(Phase::kReceiving);
   const Time receiving_since = Clock::now();
-  spdlog::info("{} is ready with {} group(s)", config::address_text(config_.network.address.address),
-               groups_.size());
+  spdlog::info("{} is ready with {} group(s)", addresses_text(config_.network.addresses), groups_.size());
   announce_ready();
 
   while (!wait_for_stop(kWarningInterval)) warn_of_drops(sum(read().groups));

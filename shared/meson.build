@@ -11,6 +11,8 @@ shared = declare_dependency(
   dependencies: shared_libraries,
   link_with: static_library('shared',
     config_sources,
+    'base/ip.cpp',
+    'base/local_addresses.cpp',
     'base/log.cpp',
     'base/mapping.cpp',
     'base/output_queue.cpp',

@@ -53,7 +53,7 @@ const char* causes_of_silence(const Target& target, bool heard_something) {
 
 std::string await_reply(const FileDescriptor& socket, const Target& target, std::uint64_t id,
                         Duration limit) {
-  const std::string peer = config::to_string(target.address);
+  const std::string peer = to_string(target.address);
   const Time deadline = Clock::now() + limit;
   std::string buffer(client::kMaxDatagram, '\0');
   bool heard_something = false;

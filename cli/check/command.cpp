@@ -26,7 +26,7 @@ std::string counted(unsigned count, const char* noun) {
 }
 
 void print_services(const Config& config) {
-  fmt::print("Services on {}\n", config::address_text(config.network.address.address));
+  fmt::print("Services on {}\n", addresses_text(config.network.addresses));
   for (const config::Service& service : config.services) {
     fmt::print("  {}: UDP port {}, kernel {}, {} framing, requests of up to {} bytes, timeout {:g} s\n",
                service.name, service.udp_port,
@@ -55,7 +55,7 @@ void print_hosts(const Config& config) {
     const config::Host& host = config.hosts[index];
     const std::string link = host.link == config::LinkKind::kShm
                                  ? "shm at " + in_quotes(host.socket_path.native())
-                                 : "verbs at " + config::to_string(host.address);
+                                 : "verbs at " + to_string(host.address);
     fmt::print("  {}: {} for {}, backend {}, {}\n", host.name,
                counted(host.max_dpus * doctor::workers_on(config, index), "worker"),
                counted(host.max_dpus, "DPU"), kBackends.at(static_cast<std::size_t>(host.backend)), link);

@@ -23,7 +23,8 @@ bool runs_here(const config::Host& host) {
   const Owned<ifaddrs, freeifaddrs> owner{first};
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
     if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET) continue;
-    if (ntohl(reinterpret_cast<const sockaddr_in*>(entry->ifa_addr)->sin_addr.s_addr) == host.address.address)
+    if (ntohl(reinterpret_cast<const sockaddr_in*>(entry->ifa_addr)->sin_addr.s_addr) ==
+        host.address.address.as_v4())
       return true;
   }
   return false;

@@ -10,19 +10,17 @@
 #include <cstdio>
 
 #include "base/errors.hpp"
+#include "base/socket_name.hpp"
 #include "base/text.hpp"
 #include "config/scalars.hpp"
 
 namespace margay::client {
 
-FileDescriptor connect_to(const config::SocketAddress& address) {
-  const std::string action = "send to " + config::to_string(address);
-  FileDescriptor socket{checked(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "open a socket")};
-  sockaddr_in peer{};
-  peer.sin_family = AF_INET;
-  peer.sin_port = htons(address.port);
-  peer.sin_addr.s_addr = htonl(address.address);
-  checked(connect(socket.get(), reinterpret_cast<const sockaddr*>(&peer), sizeof peer), action);
+FileDescriptor connect_to(const IpEndpoint& address) {
+  const std::string action = "send to " + to_string(address);
+  const SocketName peer{address};
+  FileDescriptor socket{checked(::socket(peer.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0), "open a socket")};
+  checked(connect(socket.get(), peer.get(), peer.size()), action);
   return socket;
 }
 

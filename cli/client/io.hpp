@@ -9,7 +9,7 @@
 namespace margay::client {
 
 /// A UDP socket with a source port of its own, which hears only from `address`.
-[[nodiscard]] FileDescriptor connect_to(const config::SocketAddress& address);
+[[nodiscard]] FileDescriptor connect_to(const IpEndpoint& address);
 
 /// False if `limit` passed first.
 bool wait_until_readable(const FileDescriptor& descriptor, Duration limit);

@@ -21,7 +21,7 @@ Target from_config(const TargetOptions& options) {
     throw UsageError{"{} has no service {}; name one of {}", in_quotes(*options.config_file),
                      config::shown(options.target), listed(names)};
   }
-  return {.address = {config.network.address.address, service->udp_port},
+  return {.address = {config.network.addresses.front().address.or_loopback(), service->udp_port},
           .framing = service->framing,
           .header_bytes = service->header_bytes,
           .max_body = service->max_body(),
@@ -37,7 +37,7 @@ Framing framing_named(const std::optional<std::string>& name) {
 }
 
 Target from_address(const TargetOptions& options) {
-  const auto address = config::parse_socket_address(options.target);
+  const auto address = config::parse_endpoint(options.target);
   if (!address) {
     throw UsageError{"{} is not an IPv4 ADDRESS:PORT; to name a service, add --config FILE",
                      config::shown(options.target)};

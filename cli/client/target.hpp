@@ -23,7 +23,7 @@ struct TargetOptions {
 };
 
 struct Target {
-  config::SocketAddress address;
+  IpEndpoint address;
   config::Framing framing = config::Framing::kRaw;
   std::size_t header_bytes = 0;
   std::size_t max_body = 0;

@@ -56,7 +56,7 @@ Json json_of(const Result& result) {
 void print_json(const Plan& plan, const std::vector<Result>& results) {
   Json runs = Json::array();
   for (const Result& result : results) runs.push_back(json_of(result));
-  const Json document{{"target", config::to_string(plan.target.address)},
+  const Json document{{"target", to_string(plan.target.address)},
                       {"framing", client::name_of(plan.target.framing)},
                       {"arrivals", plan.poisson ? "poisson" : "fixed"},
                       {"seed", plan.seed},

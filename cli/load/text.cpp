@@ -51,7 +51,7 @@ std::string describe(const Plan& plan, const Bodies& bodies) {
 }
 
 void print_heading(const Plan& plan, const Bodies& bodies) {
-  fmt::print("{}: {}\n", config::to_string(plan.target.address), describe(plan, bodies));
+  fmt::print("{}: {}\n", to_string(plan.target.address), describe(plan, bodies));
   print_columns("rate", "replies/s", "sent", "ok", "median", "p90", "p99", "p99.9", "max");
   client::flush_output();
 }
@@ -89,17 +89,17 @@ void warn_of_generator(const Plan& plan, const Result& result) {
     fmt::print(stderr, "warning: at {} a second, {}\n", rate_text(result.rate), text);
   };
   if (result.socket_error != 0) {
-    const std::string peer = config::to_string(plan.target.address);
+    const std::string peer = to_string(plan.target.address);
     warn(result.socket_error == ECONNREFUSED
              ? "requests were refused: nothing listened on " + peer
              : fmt::format("{} could not be reached: {}", peer, errno_text(result.socket_error)));
   }
   const Duration lag = result.send_lag.percentile(99);
   if (!result.kept_rate() && result.sockets_filled) {
-    warn(fmt::format(
-        "the network held requests back, and {} of {} were sent: the link is full, or nothing "
-        "answers ARP for {}",
-        result.sent, plan.requests(result.rate), config::address_text(plan.target.address.address)));
+    warn(
+        fmt::format("the network held requests back, and {} of {} were sent: the link is full, or nothing "
+                    "answers ARP for {}",
+                    result.sent, plan.requests(result.rate), to_string(plan.target.address.address)));
   } else if (!result.kept_rate()) {
     warn(fmt::format("this generator could not keep the rate: it sent {} a second, {} late at the median{}",
                      rate_text(result.sent_rate()), time_text(result.send_lag.percentile(50)),

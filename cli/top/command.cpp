@@ -25,13 +25,13 @@ Url url_of(const std::string& target) {
     if (target.find(':') != std::string::npos) return Url{"http://" + target};
     throw UsageError{"{} is no file, ADDRESS:PORT or URL; try 127.0.0.1:9464", config::shown(target)};
   }
-  std::optional<config::SocketAddress> address = config::read_file(target).metrics;
+  std::optional<IpEndpoint> address = config::read_file(target).metrics;
   if (!address) {
     throw UsageError{"{} has no `metrics`; add `metrics: 127.0.0.1:9464` and restart margay-nf",
                      config::shown(target)};
   }
-  if (address->address == INADDR_ANY) address->address = INADDR_LOOPBACK;
-  return Url{"http://" + config::to_string(*address)};
+  address->address = address->address.or_loopback();
+  return Url{"http://" + to_string(*address)};
 }
 
 void print_snapshot(const Url& url, Duration interval) {

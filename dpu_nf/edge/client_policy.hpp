@@ -1,46 +1,49 @@
 #pragma once
 
 #include <algorithm>
-#include <span>
 
 #include "config/config.hpp"
-#include "edge/endpoint.hpp"
 
 namespace margay::nf {
 
-/// Who may be served and answered: one other machine, inside `network.allow`.
+/// Who may be served and answered: one machine, inside `network.allow`. On a DPDK port it must be another
+/// machine, while Linux lets a client share the server's address.
 class ClientPolicy {
  public:
-  explicit ClientPolicy(const config::Network& network)
-      : own_{network.address.address},
-        broadcast_{network.address.prefix < 31 ? own_ | ~network.address.mask() : own_},
-        allow_{network.allow} {}
-
-  [[nodiscard]] bool admits(const IpAddress& address) const {
-    if (address.is_v4()) [[likely]]
-      return admits(address.as_v4());
-    const bool multicast = address.high >> 56U == 0xFF;
-    // `network.allow` holds only IPv4 subnets.
-    return allow_.empty() && !multicast && address != IpAddress{};
+  explicit ClientPolicy(const config::Network& network) : network_{network} {
+    if (network.stack == config::Stack::kDpdk) own_ = network.addresses;
+    unsigned own_v4 = 0;
+    for (const IpNetwork& own : own_) {
+      if (!own.address.is_v4()) continue;
+      ++own_v4;
+      refused_v4_ = {own.address.as_v4(), own.broadcast().as_v4()};
+    }
+    refuses_no_more_v4_ = own_v4 <= 1 && network.allow.empty();
   }
 
-  [[nodiscard]] bool admits(std::uint32_t address) const {
-    if (!is_one_other_machine(address)) return false;
-    return allow_.empty() || std::ranges::any_of(allow_, [&](const config::Subnet& allowed) {
-             return allowed.contains(address);
+  [[nodiscard]] bool admits(const IpAddress& address) const {
+    if (address.is_v4() && refuses_no_more_v4_) [[likely]]
+      return address.is_unicast() && address.as_v4() != refused_v4_[0] && address.as_v4() != refused_v4_[1];
+    return admits_by_lists(address);
+  }
+
+  [[nodiscard]] bool is_one_other_machine(const IpAddress& address) const {
+    return address.is_unicast() && std::ranges::none_of(own_, [&](const IpNetwork& own) {
+             return address == own.address || address == own.broadcast();
            });
   }
 
-  [[nodiscard]] bool is_one_other_machine(std::uint32_t address) const {
-    constexpr std::uint32_t kFirstUnicast = 0x01000000;    // Below it: "this network" (RFC 1122, 3.2.1.3).
-    constexpr std::uint32_t kFirstMulticast = 0xE0000000;  // From it on: multicast, reserved and broadcast.
-    return address >= kFirstUnicast && address < kFirstMulticast && address != own_ && address != broadcast_;
+ private:
+  [[nodiscard, gnu::noinline]] bool admits_by_lists(IpAddress address) const {
+    const auto holds_it = [&](const IpNetwork& allowed) { return allowed.contains(address); };
+    return is_one_other_machine(address) &&
+           (network_.allow.empty() || std::ranges::any_of(network_.allow, holds_it));
   }
 
- private:
-  std::uint32_t own_;
-  std::uint32_t broadcast_;
-  std::span<const config::Subnet> allow_;
+  const config::Network& network_;
+  std::span<const IpNetwork> own_;
+  std::array<std::uint32_t, 2> refused_v4_{};
+  bool refuses_no_more_v4_;
 };
 
 }  // namespace margay::nf

@@ -3,7 +3,7 @@
 #include <concepts>
 #include <span>
 
-#include "edge/endpoint.hpp"
+#include "base/ip.hpp"
 #include "framing/framing.hpp"
 #include "metrics/ledger.hpp"
 
@@ -37,7 +37,10 @@ struct Arrival {
   IpEndpoint sender;
   std::uint16_t service_port = 0;
   Receipt receipt = Receipt::kWhole;
+  bool multicast = false;  ///< It was sent to one of the service's groups.
 };
+
+inline constexpr std::uint32_t kToSender = ~std::uint32_t{0};
 
 /// The answer to a message.
 struct Send {
@@ -47,6 +50,7 @@ struct Send {
   std::span<const std::byte> body;  ///< The edge must not keep it after the call.
   framing::Header header{};         ///< Zero after `header_bytes`, unless that is zero.
   std::uint32_t header_bytes = 0;
+  std::uint32_t to = kToSender;  ///< Or the index in the config of the service to whose `reply_to` it goes.
   ServiceLedger* account = nullptr;  ///< The group's own note. Edges ignore it.
 };
 

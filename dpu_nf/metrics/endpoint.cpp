@@ -6,8 +6,7 @@
 #include <spdlog/spdlog.h>
 
 #include "base/errors.hpp"
-#include "config/scalars.hpp"
-#include "control/stream.hpp"
+#include "base/socket_name.hpp"
 #include "metrics/exposition.hpp"
 
 namespace margay::nf {
@@ -62,29 +61,28 @@ Response respond_with(std::string text) {
   return Response{MHD_create_response_from_buffer(text.size(), text.data(), MHD_RESPMEM_MUST_COPY)};
 }
 
-const char* remedy_for(int cause, const config::SocketAddress& address) {
+const char* remedy_for(int cause, const IpEndpoint& address) {
   if (cause == EADDRINUSE) return "stop what is using it, or choose another port";
   if (cause == EACCES) return "choose a port above 1023";
-  if (address.address >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET) return "run `ip link set lo up`";
+  if (address.address.is_loopback()) return "run `ip link set lo up`";
   return "choose an address that this machine's kernel has, such as 127.0.0.1";
 }
 
 }  // namespace
 
-FileDescriptor listen_for_scrapes(const config::SocketAddress& address) {
-  FileDescriptor listener{
-      checked(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "make the `metrics` socket")};
+FileDescriptor listen_for_scrapes(const IpEndpoint& address) {
+  const SocketName local{address};
+  FileDescriptor listener{checked(socket(local.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+                                  "make the `metrics` socket")};
   const int on = 1;
   checked(setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on),
           "set up the `metrics` socket");
   // Connections inherit this. Without it, Linux takes megabytes of a page that the client never reads.
   checked(setsockopt(listener.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &kPieceBytes, sizeof kPieceBytes),
           "limit what the `metrics` socket buffers");
-  const sockaddr_in local = control::to_sockaddr(address);
-  if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&local), sizeof local) < 0 ||
-      listen(listener.get(), SOMAXCONN) < 0) {
+  if (bind(listener.get(), local.get(), local.size()) < 0 || listen(listener.get(), SOMAXCONN) < 0) {
     const int cause = errno;
-    throw Error{"cannot serve `metrics` on {}: {}; {}", config::to_string(address), errno_text(cause),
+    throw Error{"cannot serve `metrics` on {}: {}; {}", to_string(address), errno_text(cause),
                 remedy_for(cause, address)};
   }
   return listener;
@@ -151,7 +149,7 @@ Endpoint::Endpoint(const config::Config& config, FileDescriptor listener, std::f
                              MHD_OPTION_CONNECTION_LIMIT, 2 * kMostConnections,                //
                              MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds, MHD_OPTION_END);
   if (daemon_ == nullptr) throw Error{"cannot start the `metrics` server: {}", errno_text()};
-  spdlog::info("metrics are at http://{}/metrics", config::to_string(*config.metrics));
+  spdlog::info("metrics are at http://{}/metrics", to_string(*config.metrics));
 }
 
 Endpoint::~Endpoint() { MHD_stop_daemon(daemon_); }

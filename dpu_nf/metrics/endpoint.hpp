@@ -13,7 +13,7 @@ struct MHD_Daemon;
 namespace margay::nf {
 
 /// Throws with the cause and the remedy.
-FileDescriptor listen_for_scrapes(const config::SocketAddress& address);
+FileDescriptor listen_for_scrapes(const IpEndpoint& address);
 
 /// Serves /metrics and /healthz from one thread of its own, which never waits for a client.
 class Endpoint {

@@ -25,12 +25,15 @@ class Admission {
     const Kind kind = framing::classify(service_, arrival.message.bytes());
     if (kind == Kind::kNotARequest) [[unlikely]]
       return {false, true, Drop::kNotARequest};
-    // Source port 0 means that the sender wants no reply (RFC 768).
-    const bool wants_reply =
-        (kind == Kind::kRequest || kind == Kind::kBadRequest) && arrival.sender.port != 0;
-    if (arrival.receipt != Receipt::kWhole) [[unlikely]]
-      return {wants_reply, true,
-              arrival.receipt == Receipt::kTooLarge ? Drop::kTooLarge : Drop::kReassemblyFull};
+    bool wants_reply = kind == Kind::kRequest || kind == Kind::kBadRequest;
+    if (arrival.receipt != Receipt::kWhole || arrival.multicast || arrival.sender.port == 0) [[unlikely]] {
+      // Source port 0 asks for no reply (RFC 768), and a group's members would all answer at once.
+      if (!service_.reply_to && (arrival.multicast || arrival.sender.port == 0)) wants_reply = false;
+      if (arrival.receipt != Receipt::kWhole) {
+        return {wants_reply, true,
+                arrival.receipt == Receipt::kTooLarge ? Drop::kTooLarge : Drop::kReassemblyFull};
+      }
+    }
     if (kind == Kind::kBadRequest || kind == Kind::kUnreadable) [[unlikely]]
       return {wants_reply, true, Drop::kBadRequest};
     if (arrival.message.size > service_.max_request) [[unlikely]]

@@ -14,13 +14,15 @@ Status status_of(Drop reason) {
 
 }  // namespace
 
-RequestTable::RequestTable(const config::Service& service, std::uint32_t longest_reply, ServiceLedger& ledger,
-                           Outbox& outbox)
-    : service_{service},
+RequestTable::RequestTable(const config::Config& config, std::size_t service, std::uint32_t longest_reply,
+                           ServiceLedger& ledger, Outbox& outbox)
+    : service_{config.services[service]},
       ledger_{ledger},
       outbox_{outbox},
       longest_reply_{longest_reply},
-      requests_(service.backlog) {
+      header_bytes_{service_.header_bytes},
+      to_{service_.reply_to ? static_cast<std::uint32_t>(service) : kToSender},
+      requests_(service_.backlog) {
   for (Request& request : requests_) request.next = std::exchange(unused_, &request);
 }
 
@@ -29,7 +31,8 @@ RequestTable::RequestTable(const config::Service& service, std::uint32_t longest
                                                       std::span<const std::byte> body) {
   send.handle = request.handle;
   send.body = {body.data(), body.size()};
-  send.header_bytes = service_.header_bytes;
+  send.header_bytes = header_bytes_;
+  send.to = to_;
   send.account = &ledger_;
   framing::write_reply_header(send.header, service_, request.bytes(), status, body.size());
 }

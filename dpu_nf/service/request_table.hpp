@@ -13,8 +13,8 @@ namespace margay::nf {
 class RequestTable {
  public:
   /// `longest_reply` includes the framing's header.
-  RequestTable(const config::Service& service, std::uint32_t longest_reply, ServiceLedger& ledger,
-               Outbox& outbox);
+  RequestTable(const config::Config& config, std::size_t service, std::uint32_t longest_reply,
+               ServiceLedger& ledger, Outbox& outbox);
 
   [[nodiscard]] const ServiceLedger& ledger() const { return ledger_; }
   [[nodiscard]] bool full() const { return unused_ == nullptr; }
@@ -62,6 +62,9 @@ class RequestTable {
   ServiceLedger& ledger_;
   Outbox& outbox_;
   std::size_t longest_reply_;
+  // Side by side as in a Send, so that one store sets both.
+  std::uint32_t header_bytes_;
+  std::uint32_t to_;
   std::vector<Request> requests_;  ///< The service's backlog, and so its quota of the edge's buffers.
   Request* unused_ = nullptr;      ///< A stack, so that the next request gets one that is in the cache.
   bool held_up_by_edge_ = false;

@@ -17,7 +17,7 @@ Service::Service(const config::Config& config, std::size_t index, std::uint32_t 
       load_{ledger.loads[index]},
       edge_counters_{ledger.frames},
       admission_{config.network, config_},
-      table_{config_, longest_reply, ledger.services[index], outbox},
+      table_{config, index, longest_reply, ledger.services[index], outbox},
       workers_{config_.dispatch},
       guard_{config_.timeout} {}
 

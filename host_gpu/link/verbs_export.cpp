@@ -2,6 +2,7 @@
 
 #include <sodium.h>
 
+#include "base/socket_name.hpp"
 #include "config/scalars.hpp"
 #include "control/stream.hpp"
 
@@ -24,11 +25,10 @@ VerbsExport::VerbsExport(const config::Host& host, const Region& region, std::si
       links_(links),
       access_{.token = fresh_token()},
       gate_{access_.token, links} {
-  sockaddr_in address = control::to_sockaddr({host.address.address, 0});
-  if (rdma_bind_addr(listener_.get(), reinterpret_cast<sockaddr*>(&address)) != 0 ||
-      listener_->verbs == nullptr) {
+  SocketName address{IpEndpoint{host.address.address, 0}};
+  if (rdma_bind_addr(listener_.get(), address.get()) != 0 || listener_->verbs == nullptr) {
     throw Error{"no RDMA device has the address {}; `rdma link` lists the devices and their interfaces",
-                config::address_text(host.address.address)};
+                to_string(host.address.address)};
   }
   checked(rdma_listen(listener_.get(), static_cast<int>(links)), "listen for RDMA connections");
   domain_.reset(verbs::created(ibv_alloc_pd(listener_->verbs), "a protection domain"));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstddef>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "base/idle.hpp"
+#include "base/ip.hpp"
 
 /// The YAML file as plain values, with defaults filled in, paths absolute and references resolved.
 namespace margay::config {
@@ -18,41 +20,50 @@ namespace margay::config {
 /// "FILE:LINE", for errors that only a running program can find.
 using Location = std::string;
 
+enum class Stack : std::uint8_t { kDpdk, kLinux };
 enum class LinkKind : std::uint8_t { kShm, kVerbs };
 enum class Backend : std::uint8_t { kAuto, kCuda, kCpu };
 enum class Framing : std::uint8_t { kRaw, kSockperf, kMargay };
 enum class Dispatch : std::uint8_t { kLeastLoaded, kFlow };
 enum class Isolate : std::uint8_t { kAuto, kOn, kOff };
 
-/// An IPv4 address, in host byte order, with a prefix length.
-struct Subnet {
-  std::uint32_t address = 0;
-  unsigned prefix = 32;
-
-  [[nodiscard]] std::uint32_t mask() const { return prefix == 0 ? 0 : ~0U << (32 - prefix); }
-  [[nodiscard]] bool contains(std::uint32_t other) const { return ((other ^ address) & mask()) == 0; }
-};
-
-/// An IPv4 address and a port, in host byte order.
-struct SocketAddress {
-  std::uint32_t address = 0;
-  std::uint16_t port = 0;
-};
-
 using MacAddress = std::array<std::uint8_t, 6>;
 
 struct Network {
-  Subnet address;
-  std::string port = "0";  ///< A DPDK port number or device name.
+  Stack stack = Stack::kDpdk;
+  std::vector<IpNetwork> addresses;  ///< At least one.
+  // From here to `isolate`, only the dpdk stack has a use for them.
+  std::vector<IpAddress> gateways;  ///< At most one of each family.
+  std::string port = "0";           ///< A DPDK port number or device name.
   std::optional<MacAddress> mac;
   unsigned mtu = 1500;
   std::optional<std::uint16_t> vlan;
   Isolate isolate = Isolate::kAuto;
-  std::vector<Subnet> allow;  ///< Empty allows any client.
+  std::vector<IpNetwork> allow;  ///< Empty allows any client.
   Location where;
 
-  /// The UDP payload that fits one frame.
-  [[nodiscard]] unsigned frame_payload() const { return mtu - 28; }
+  [[nodiscard]] bool lists(const IpAddress& address) const {
+    return std::ranges::count(addresses, address, &IpNetwork::address) > 0;
+  }
+  [[nodiscard]] bool has_family_of(const IpAddress& address) const {
+    return std::ranges::any_of(addresses,
+                               [&](const IpNetwork& own) { return own.address.same_family(address); });
+  }
+  [[nodiscard]] bool has_ipv4() const { return has_family_of(IpAddress::v4(0)); }
+  [[nodiscard]] bool has_ipv6() const { return has_family_of(IpAddress{}); }
+  /// Whether a frame reaches that address with no router.
+  [[nodiscard]] bool is_on_link(const IpAddress& address) const {
+    return address.is_link_local() ||
+           std::ranges::any_of(addresses, [&](const IpNetwork& own) { return own.contains(address); });
+  }
+  [[nodiscard]] std::optional<IpAddress> gateway_for(const IpAddress& address) const {
+    for (const IpAddress& gateway : gateways) {
+      if (gateway.same_family(address)) return gateway;
+    }
+    return std::nullopt;
+  }
+  /// The UDP payload that fits one frame, in every family that is served.
+  [[nodiscard]] unsigned frame_payload() const { return mtu - (has_ipv6() ? 48 : 28); }
 };
 
 enum class RingsIn : std::uint8_t { kGpu, kPinned };
@@ -72,7 +83,7 @@ struct Host {
   std::string name;
   LinkKind link = LinkKind::kShm;
   std::filesystem::path socket_path;  ///< The endpoint of an shm link.
-  SocketAddress address;              ///< The endpoint of a verbs link.
+  IpEndpoint address;                 ///< The endpoint of a verbs link, which is IPv4.
   Backend backend = Backend::kAuto;
   unsigned device = 0;
   std::optional<std::filesystem::path> key_file;
@@ -108,6 +119,8 @@ struct Service {
   Dispatch dispatch = Dispatch::kLeastLoaded;
   std::chrono::nanoseconds timeout = std::chrono::seconds{5};
   bool idempotent = false;
+  std::vector<IpAddress> multicast;    ///< Groups that it hears on `udp_port`.
+  std::optional<IpEndpoint> reply_to;  ///< Where every answer goes, in place of the sender.
   std::map<std::string, Argument> args;
   Location where;
 
@@ -123,7 +136,8 @@ struct Rings {
 };
 
 struct Group {
-  std::optional<unsigned> lcore;  ///< None in the default group, which runs on the main lcore.
+  /// A CPU, with the linux stack. With none, the group runs on EAL's main lcore, or wherever Linux puts it.
+  std::optional<unsigned> lcore;
   unsigned queue = 0;
   std::vector<Rings> rings;
   std::vector<std::uint16_t> udp_ports;  ///< Empty takes the services that no group lists.
@@ -133,7 +147,7 @@ struct Group {
 struct Config {
   std::filesystem::path directory;  ///< Where the file lies; relative paths in `args` start here.
   Idle idle = Idle::kAdaptive;
-  std::optional<SocketAddress> metrics;
+  std::optional<IpEndpoint> metrics;
   Network network;
   std::vector<Host> hosts;
   std::vector<Service> services;

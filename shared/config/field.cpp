@@ -90,6 +90,10 @@ std::vector<Field> Field::items(std::size_t most) const {
   return fields;
 }
 
+std::vector<Field> Field::one_or_items(std::size_t most) const {
+  return node().kind == Kind::kList ? items(most) : std::vector{*this};
+}
+
 const std::string& Field::text(std::string_view wanted) const {
   if (node().kind != Kind::kScalar) expected(wanted);
   return node().text;

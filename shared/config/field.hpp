@@ -36,6 +36,8 @@ class Field {
   [[nodiscard]] std::vector<Field> members() const;
   /// Requires a list of 1 to `most` items.
   [[nodiscard]] std::vector<Field> items(std::size_t most) const;
+  /// The same, or a lone scalar.
+  [[nodiscard]] std::vector<Field> one_or_items(std::size_t most) const;
 
   /// Any scalar, an empty one included.
   [[nodiscard]] const std::string& text(std::string_view wanted) const;

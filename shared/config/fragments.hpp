@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "config/config.hpp"
 #include "ring/format.hpp"
 
 namespace margay::config {
@@ -15,6 +16,11 @@ constexpr unsigned largest_datagram(unsigned mtu) {
   return std::min(ring::kMaxBody, kMaxFragments * ((mtu - 20) & ~7U) - 8);
 }
 static_assert(largest_datagram(1500) == 11832);
+
+/// The most that `max_request` may be.
+inline unsigned largest_request(const Network& network) {
+  return network.stack == Stack::kLinux ? ring::kMaxBody : largest_datagram(network.mtu);
+}
 
 /// How many fragments a UDP payload takes, if each is as large as it can be.
 constexpr unsigned fragments_in(unsigned payload, unsigned mtu) {

@@ -2,6 +2,7 @@ config_sources = files(
   'document.cpp',
   'field.cpp',
   'nearest.cpp',
+  'network.cpp',
   'reader.cpp',
   'references.cpp',
   'scalars.cpp',

@@ -47,13 +47,6 @@ std::optional<double> parse_quantity(std::string_view text, std::initializer_lis
   return *number * unit->factor;
 }
 
-std::optional<std::uint32_t> parse_address(std::string_view text) {
-  in_addr address{};
-  if (text.find('\0') != std::string_view::npos) return std::nullopt;
-  if (inet_pton(AF_INET, std::string{text}.c_str(), &address) != 1) return std::nullopt;
-  return ntohl(address.s_addr);
-}
-
 }  // namespace
 
 std::optional<std::int64_t> parse_integer(std::string_view text) {
@@ -92,21 +85,36 @@ std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text) {
   return std::chrono::nanoseconds{std::llround(*nanoseconds)};
 }
 
-std::optional<Subnet> parse_subnet(std::string_view text) {
-  const std::size_t slash = text.find('/');
-  const auto address = parse_address(text.substr(0, slash));
-  const auto prefix = convert<unsigned>(slash == std::string_view::npos ? "32" : text.substr(slash + 1));
-  if (!address || !prefix || *prefix > 32) return std::nullopt;
-  return Subnet{*address, *prefix};
+std::optional<IpAddress> parse_address(std::string_view text) {
+  if (text.find('\0') != std::string_view::npos) return std::nullopt;
+  const std::string terminated{text};
+  if (in_addr v4{}; inet_pton(AF_INET, terminated.c_str(), &v4) == 1) return IpAddress::v4(ntohl(v4.s_addr));
+  in6_addr v6{};
+  // The mapped form is refused, since its prefix length could count the bits of either family.
+  if (inet_pton(AF_INET6, terminated.c_str(), &v6) != 1 || IpAddress::from_bytes(&v6).is_v4())
+    return std::nullopt;
+  return IpAddress::from_bytes(&v6);
 }
 
-std::optional<SocketAddress> parse_socket_address(std::string_view text) {
-  const std::size_t colon = text.find(':');
+std::optional<IpNetwork> parse_network(std::string_view text) {
+  const std::size_t slash = text.find('/');
+  const auto address = parse_address(text.substr(0, slash));
+  if (!address) return std::nullopt;
+  const auto prefix =
+      slash == std::string_view::npos ? address->bits() : convert<unsigned>(text.substr(slash + 1));
+  if (!prefix || *prefix > address->bits()) return std::nullopt;
+  return IpNetwork{*address, *prefix};
+}
+
+std::optional<IpEndpoint> parse_endpoint(std::string_view text) {
+  const std::size_t colon = text.rfind(':');
   if (colon == std::string_view::npos) return std::nullopt;
-  const auto address = parse_address(text.substr(0, colon));
+  const std::string_view host = text.substr(0, colon);
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  const auto address = parse_address(bracketed ? host.substr(1, host.size() - 2) : host);
   const auto port = convert<std::uint16_t>(text.substr(colon + 1));
-  if (!address || !port || *port == 0) return std::nullopt;
-  return SocketAddress{*address, *port};
+  if (!address || address->is_v4() == bracketed || !port || *port == 0) return std::nullopt;
+  return IpEndpoint{*address, *port};
 }
 
 std::optional<MacAddress> parse_mac(std::string_view text) {
@@ -126,16 +134,6 @@ std::chrono::nanoseconds time_option(std::string_view option, std::string_view t
   if (time && time >= parse_duration(least) && time <= parse_duration(most)) return *time;
   throw UsageError{"{}: {} is not a time such as 20ms or 2s, from {} to {}", option, shown(text), least,
                    most};
-}
-
-std::string address_text(std::uint32_t address) {
-  const in_addr wire{htonl(address)};
-  std::array<char, INET_ADDRSTRLEN> text{};
-  return inet_ntop(AF_INET, &wire, text.data(), text.size());
-}
-
-std::string to_string(const SocketAddress& address) {
-  return fmt::format("{}:{}", address_text(address.address), address.port);
 }
 
 std::string lower_case(std::string_view text) {

@@ -21,10 +21,11 @@ namespace margay::config {
 [[nodiscard]] std::optional<std::int64_t> parse_size(std::string_view text);
 /// `500us`, `20 ms`, `1.5s`. The unit is required.
 [[nodiscard]] std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text);
-/// `ADDRESS/PREFIX`, or a lone address, whose prefix is 32.
-[[nodiscard]] std::optional<Subnet> parse_subnet(std::string_view text);
-/// `ADDRESS:PORT`, with a port other than 0.
-[[nodiscard]] std::optional<SocketAddress> parse_socket_address(std::string_view text);
+[[nodiscard]] std::optional<IpAddress> parse_address(std::string_view text);
+/// `ADDRESS/PREFIX`, or a lone address, whose prefix is all of it.
+[[nodiscard]] std::optional<IpNetwork> parse_network(std::string_view text);
+/// `192.0.2.1:7070` or `[2001:db8::1]:7070`, with a port other than 0.
+[[nodiscard]] std::optional<IpEndpoint> parse_endpoint(std::string_view text);
 /// Six pairs of hexadecimal digits, joined by `:` or `-`.
 [[nodiscard]] std::optional<MacAddress> parse_mac(std::string_view text);
 
@@ -33,9 +34,6 @@ namespace margay::config {
                                                    std::string_view least = "1us",
                                                    std::string_view most = "24h");
 
-/// Dotted form of an IPv4 address in host byte order.
-[[nodiscard]] std::string address_text(std::uint32_t address);
-[[nodiscard]] std::string to_string(const SocketAddress& address);
 /// Changes ASCII letters only, whatever the locale.
 [[nodiscard]] std::string lower_case(std::string_view text);
 /// A user's text as a message may show it: quoted, escaped and shortened.

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "config/fragments.hpp"
+#include "config/network.hpp"
 #include "config/references.hpp"
 #include "config/scalars.hpp"
 #include "ring/format.hpp"
@@ -18,75 +19,16 @@ using Path = std::filesystem::path;
 constexpr unsigned kMaxHosts = 256;
 constexpr unsigned kMaxServices = 1024;
 constexpr unsigned kMaxGroups = 1024;
-constexpr unsigned kMaxAllowedNetworks = 1024;
 constexpr unsigned kMaxRingBytes = 1U << 30U;
 constexpr std::size_t kMaxSocketPathBytes = sizeof(sockaddr_un::sun_path) - 1;
 constexpr unsigned kRocePort = 4791;
 static_assert(kMaxServices <= kMaxWorkersPerHost, "the default group is not checked against this limit");
-
-/// Outside "this network", multicast and the reserved block that holds broadcast (RFC 1122, 3.2.1.3).
-bool is_unicast(std::uint32_t address) { return address >> 24U != 0 && address >> 24U < 224; }
 
 Path read_path(const Field& field, const Path& directory) {
   const std::string& text = field.text("the path of a file");
   Path path = (directory / text).lexically_normal();
   if (!path.has_filename()) field.expected("the path of a file");
   return path;
-}
-
-Subnet read_own_address(const Field& field) {
-  constexpr std::string_view kWanted = "an IPv4 ADDRESS/PREFIX, such as 198.18.0.2/24";
-  const Subnet own = field.parsed(parse_subnet, kWanted);
-  if (field.text(kWanted).find('/') == std::string::npos) field.expected(kWanted, "add the prefix length");
-  // A /31 or a /32 has no network or broadcast address (RFC 3021).
-  const std::uint32_t host_bits = own.address & ~own.mask();
-  const bool names_subnet = own.prefix < 31 && (host_bits == 0 || host_bits == ~own.mask());
-  if (!is_unicast(own.address) || own.address >> 24U == 127 || names_subnet) {
-    field.expected("a unicast address",
-                   "clients cannot send to a loopback, multicast, network or broadcast address");
-  }
-  return own;
-}
-
-std::string read_port(const Field& field) {
-  constexpr std::string_view kWanted = "a DPDK port number or device name";
-  const std::string& text = field.text(kWanted);
-  if (parse_integer(text)) return std::to_string(field.integer(0, 65535));
-  const bool printable = std::ranges::all_of(text, [](char letter) { return letter > ' ' && letter <= '~'; });
-  if (text.empty() || text.size() > 63 || !printable) field.expected(kWanted);
-  return text;
-}
-
-MacAddress read_mac(const Field& field) {
-  const MacAddress mac = field.parsed(parse_mac, "a MAC address, such as 02:00:00:00:00:02");
-  if (mac[0] % 2 != 0 || mac == MacAddress{}) {
-    field.expected("a unicast MAC address", "its first byte must be even, and some byte not zero");
-  }
-  return mac;
-}
-
-Isolate read_isolate(const Field& field) {
-  // A tool that rewrites YAML may turn `on` into `true`.
-  if (const auto on = parse_boolean(field.text("auto, on or off"))) return *on ? Isolate::kOn : Isolate::kOff;
-  return field.choice<Isolate>({"auto", "on", "off"});
-}
-
-Network read_network(const Field& map) {
-  map.allow_keys({"address", "port", "mac", "mtu", "vlan", "isolate", "allow"});
-  Network network;
-  network.where = map.where();
-  network.address = read_own_address(map.require("address"));
-  if (const auto field = map.find("port")) network.port = read_port(*field);
-  if (const auto field = map.find("mac")) network.mac = read_mac(*field);
-  if (const auto field = map.find("mtu")) network.mtu = field->integer(576, 9600);
-  if (const auto field = map.find("vlan")) network.vlan = static_cast<std::uint16_t>(field->integer(1, 4094));
-  if (const auto field = map.find("isolate")) network.isolate = read_isolate(*field);
-  if (const auto field = map.find("allow")) {
-    for (const Field& item : field->items(kMaxAllowedNetworks)) {
-      network.allow.push_back(item.parsed(parse_subnet, "an IPv4 network, such as 198.18.0.0/15"));
-    }
-  }
-  return network;
 }
 
 Path read_socket_path(const Field& field, const Path& directory) {
@@ -100,9 +42,11 @@ Path read_socket_path(const Field& field, const Path& directory) {
   return path;
 }
 
-SocketAddress read_verbs_endpoint(const Field& field) {
-  const auto endpoint = field.parsed(parse_socket_address, "an IPv4 ADDRESS:PORT, such as 198.19.0.1:7471");
-  if (!is_unicast(endpoint.address)) {
+IpEndpoint read_verbs_endpoint(const Field& field) {
+  constexpr std::string_view kWanted = "an IPv4 ADDRESS:PORT, such as 198.19.0.1:7471";
+  const IpEndpoint endpoint = field.parsed(parse_endpoint, kWanted);
+  if (!endpoint.address.is_v4()) field.expected(kWanted, "the verbs link does not run over IPv6");
+  if (!endpoint.address.is_unicast()) {
     field.expected("a specific unicast address", "give the address of the host's RDMA interface");
   }
   return endpoint;
@@ -183,29 +127,30 @@ void read_framing(const Field& map, Service& service) {
   }
 }
 
-unsigned read_max_request(const Field& field, unsigned header_bytes, unsigned mtu) {
-  const unsigned most = largest_datagram(mtu);
+unsigned read_max_request(const Field& field, unsigned header_bytes, const Network& network) {
+  const unsigned most = largest_request(network);
   const bool mtu_is_the_limit =
       most < ring::kMaxBody && field.parsed(parse_size, "a size in whole bytes, such as 1472 or 8KiB") > most;
   return field.size(
       std::max(header_bytes, 1U), most,
       mtu_is_the_limit
-          ? fmt::format("a request may span eight fragments at MTU {}, so raise network.mtu", mtu)
+          ? fmt::format("a request may span eight fragments at MTU {}, so raise network.mtu", network.mtu)
           : "it is the UDP payload, the framing's header included");
 }
 
 Service read_service(const Field& map, const Config& config) {
   map.allow_keys({"name", "udp_port", "kernel", "framing", "header_bytes", "reply", "max_request", "batch",
-                  "backlog", "dispatch", "timeout", "idempotent", "args"});
+                  "backlog", "dispatch", "timeout", "idempotent", "multicast", "reply_to", "args"});
   Service service;
   service.where = map.where();
   service.name = map.require("name").name();
   service.udp_port = read_udp_port(map.require("udp_port"));
   service.kernel = read_kernel(map.require("kernel"), config.directory);
   read_framing(map, service);
-  service.max_request = config.network.frame_payload();
+  const Network& network = config.network;
+  service.max_request = network.stack == Stack::kLinux ? ring::kMaxBody : network.frame_payload();
   if (const auto field = map.find("max_request")) {
-    service.max_request = read_max_request(*field, service.header_bytes, config.network.mtu);
+    service.max_request = read_max_request(*field, service.header_bytes, network);
   }
   if (const auto field = map.find("batch")) service.batch = field->integer(1, ring::kMaxBatch);
   if (const auto field = map.find("backlog")) service.backlog = field->integer(1, 65536);
@@ -213,6 +158,11 @@ Service read_service(const Field& map, const Config& config) {
     service.dispatch = field->choice<Dispatch>({"least_loaded", "flow"});
   if (const auto field = map.find("timeout")) service.timeout = field->duration("1us");
   if (const auto field = map.find("idempotent")) service.idempotent = field->boolean();
+  if (const auto field = map.find("multicast")) service.multicast = read_multicast(*field, network);
+  if (const auto field = map.find("reply_to")) {
+    if (!service.reply) field->fail("`reply: false` leaves nothing to send there; remove one of the two");
+    service.reply_to = read_reply_to(*field, network);
+  }
   if (const auto field = map.find("args"); field && !field->is_blank()) {
     for (const Field& argument : field->members()) {
       service.args[argument.key()] = {argument.text("a single value"), argument.where()};
@@ -253,7 +203,8 @@ Group read_group(const Field& map, const Config& config, const Names& names) {
   map.allow_keys({"lcore", "queue", "udp_ports", "rings"});
   Group group;
   group.where = map.where();
-  group.lcore = map.require("lcore").integer(0, 65535);
+  if (config.network.stack == Stack::kDpdk || map.find("lcore"))
+    group.lcore = map.require("lcore").integer(0, 65535);
   group.queue = map.require("queue").integer(0, kMaxGroups - 1);
   if (const auto field = map.find("udp_ports")) {
     for (const Field& item : field->items(kMaxServices)) group.udp_ports.push_back(read_udp_port(item));
@@ -294,7 +245,8 @@ Config read_sections(const Field& root, const Path& directory) {
   config.directory = directory;
   if (const auto field = root.find("idle")) config.idle = field->choice<Idle>({"poll", "adaptive"});
   if (const auto field = root.find("metrics")) {
-    config.metrics = field->parsed(parse_socket_address, "an IPv4 ADDRESS:PORT, such as 127.0.0.1:9464");
+    config.metrics =
+        field->parsed(parse_endpoint, "an ADDRESS:PORT, such as 127.0.0.1:9464 or \"[::1]:9464\"");
   }
   config.network = read_network(root.require("network"));
 
@@ -306,6 +258,7 @@ Config read_sections(const Field& root, const Path& directory) {
   for (const Field& item : services.items(kMaxServices))
     config.services.push_back(read_service(item, config));
   check_services(config.services, services);
+  check_no_reply_loops(config, services);
 
   if (const auto groups = root.find("groups")) {
     const Names names{config};

@@ -14,7 +14,7 @@ using Queues = std::vector<std::uint16_t>;
 Queues queues_of(const Config& config, const Service& service);
 
 inline bool takes_fragments(const Config& config, const Service& service) {
-  return service.max_request > config.network.frame_payload();
+  return config.network.stack == Stack::kDpdk && service.max_request > config.network.frame_payload();
 }
 
 /// A fragment does not show its service, so it may go only to groups that have every service which takes

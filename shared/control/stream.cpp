@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "base/errors.hpp"
+#include "base/socket_name.hpp"
 #include "base/text.hpp"
 #include "config/scalars.hpp"
 
@@ -28,7 +29,7 @@ class Endpoint {
  public:
   explicit Endpoint(const config::Host& host) {
     if (host.link == config::LinkKind::kVerbs) {
-      store(to_sockaddr(host.address));
+      store(SocketName{host.address});
       return;
     }
     sockaddr_un local{};
@@ -105,23 +106,16 @@ FileDescriptor lock_folder_of(const std::filesystem::path& socket) {
 
 }  // namespace
 
-sockaddr_in to_sockaddr(const config::SocketAddress& address) {
-  return {.sin_family = AF_INET,
-          .sin_port = htons(address.port),
-          .sin_addr = {htonl(address.address)},
-          .sin_zero = {}};
-}
-
 std::string endpoint_text(const config::Host& host) {
   return host.link == config::LinkKind::kShm ? fmt::format("{}", in_quotes(host.socket_path.native()))
-                                             : config::to_string(host.address);
+                                             : to_string(host.address);
 }
 
 std::string peer_text(const FileDescriptor& socket) {
   sockaddr_in address{};
   socklen_t bytes = sizeof address;
   if (getpeername(socket.get(), reinterpret_cast<sockaddr*>(&address), &bytes) != 0) return "gone already";
-  if (address.sin_family == AF_INET) return config::address_text(ntohl(address.sin_addr.s_addr));
+  if (address.sin_family == AF_INET) return to_string(IpAddress::v4(ntohl(address.sin_addr.s_addr)));
   ucred peer{};
   bytes = sizeof peer;
   getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &bytes);

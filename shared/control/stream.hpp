@@ -68,7 +68,6 @@ class Listener {
   std::filesystem::path path_;
 };
 
-sockaddr_in to_sockaddr(const config::SocketAddress& address);
 std::string endpoint_text(const config::Host& host);
 /// Who is at the other end of an accepted socket: an address, or a process.
 std::string peer_text(const FileDescriptor& socket);

@@ -21,8 +21,8 @@ version: 1
 idle: poll
 metrics: 127.0.0.1:9464
 network:
-  {address: 198.18.0.2/24, port: 0, mac: "02:00:00:00:00:0a", mtu: 9000, vlan: 7, isolate: auto,
-   allow: [198.18.0.0/15]}
+  {stack: dpdk, address: [198.18.0.2/24, "2001:2::2/64"], gateway: [198.18.0.1], port: 0,
+   mac: "02:00:00:00:00:0a", mtu: 9000, vlan: 7, isolate: auto, allow: [198.18.0.0/15]}
 hosts:
   - {name: a, link: verbs, endpoint: "198.19.0.1:7471", backend: cuda, device: 0, key_file: a.key,
      max_dpus: 1, threads: 2, lost_after: 1s, stuck_after: 30s,
@@ -31,7 +31,8 @@ hosts:
 services:
   - {name: s, udp_port: 7000, kernel: echo, framing: raw, reply: true, max_request: 1024, batch: 8,
      backlog: 64, dispatch: flow, timeout: 5s, idempotent: false, args: {a: 1}}
-  - {name: t, udp_port: 7001, kernel: echo, framing: sockperf, header_bytes: 16}
+  - {name: t, udp_port: 7001, kernel: echo, framing: sockperf, header_bytes: 16, multicast: [239.1.2.3],
+     reply_to: "198.18.0.9:9000"}
 groups:
   - {lcore: 0, queue: 0, udp_ports: [7000, 7001],
      rings: [{service: s, host: a, count: 1, bytes: 1048576}, {service: t, host: b}]}
@@ -175,6 +176,16 @@ def test_an_editor_flags_no_spelling_that_the_reader_takes(refusal, path, value,
         (("network", "mac"), "02-00-00-00-00-0A", True),
         (("network", "allow", 0), "198.18.0.1", True),
         (("services", 0, "args"), None, True),
+        (("network", "address"), "198.18.0.2/24", True),
+        (("network", "gateway"), "fe80::1", True),
+        (("network", "allow", 0), "2001:2::/48", True),
+        (("network",), {"stack": "Linux", "address": ["0.0.0.0", "::"]}, True),
+        (("metrics",), "[::1]:9464", True),
+        (("services", 1, "multicast"), "ff15::1", True),
+        (("services", 1, "reply_to"), "[2001:2::9]:9000", True),
+        (("services", 1, "reply_to"), "2001:2::9:9000", False),
+        (("network",), {"stack": "linux", "address": "0.0.0.0", "mtu": 1500}, False),
+        (("network", "address", 1), "2001:2::2", False),
         (("network", "address"), "198.18.0.2", False),
         (("network", "mtu"), "large", False),
         (("hosts", 1, "rdma"), {}, False),

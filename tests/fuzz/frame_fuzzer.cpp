@@ -73,7 +73,7 @@ void give_shape(Bytes& frame, Shape shape) {
 class Queue {
  public:
   explicit Queue(Vouched vouched) : vouched_{vouched} {
-    network_.address = {kOwnAddress, 24};
+    network_.addresses = {{IpAddress::v4(kOwnAddress), 24}};
     network_.mtu = 128;  // So that a frame of an input can exceed it.
   }
 
@@ -91,7 +91,8 @@ class Queue {
     } else if (kind == Frame::kArp || kind == Frame::kPing) {
       require(answer_frame(frame, *kind, self_) <= frame.size());
       check_ethernet(frame);
-      require(ClientPolicy{network_}.admits(number_at(frame, kind == Frame::kArp ? 38 : 30, 4)));
+      require(
+          ClientPolicy{network_}.admits(IpAddress::v4(number_at(frame, kind == Frame::kArp ? 38 : 30, 4))));
     } else if (kind == Frame::kTruncated) {
       check_start(frame);
     } else if (kind == Frame::kFragment) {
@@ -135,7 +136,7 @@ class Queue {
     check_ethernet(answer);
 
     config::Network far;
-    far.address = {datagram.sender.address.as_v4(), 32};
+    far.addresses = {{datagram.sender.address, 32}};
     Identity client{far, {}};
     std::memcpy(client.mac.data(), &request[6], client.mac.size());
     Arrival heard;

@@ -14,14 +14,14 @@
 
 namespace margay::testing {
 
-inline constexpr nf::IpAddress kClientAddress = nf::IpAddress::v4(0xC6120001);  // 198.18.0.1
+inline constexpr IpAddress kClientAddress = IpAddress::v4(0xC6120001);  // 198.18.0.1
 
 /// An Edge whose far end is a test. It confirms messages as the DPDK edge does, and throws if the group
 /// breaks its side of the concept.
 class MemoryEdge : public nf::LateChecksum {
  public:
   struct Packet {
-    nf::IpEndpoint client;
+    IpEndpoint client;
     std::uint16_t service_port;
     std::string payload;
     std::uint32_t header_sum = 0;  ///< As in LateChecksum.

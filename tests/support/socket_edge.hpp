@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "base/errors.hpp"
+#include "base/socket_name.hpp"
 #include "config/fragments.hpp"
 #include "control/stream.hpp"
 #include "edge/edge.hpp"
@@ -24,9 +25,8 @@ class SocketEdge : public nf::ConfirmedOnArrival {
       if (setsockopt(socket.get(), SOL_SOCKET, SO_RCVBUFFORCE, &bytes, sizeof bytes) != 0) {
         setsockopt(socket.get(), SOL_SOCKET, SO_RCVBUF, &bytes, sizeof bytes);
       }
-      const sockaddr_in address = control::to_sockaddr({INADDR_LOOPBACK, service.udp_port});
-      checked(bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
-              "bind a UDP port");
+      const SocketName address{IpEndpoint{IpAddress::v4(INADDR_LOOPBACK), service.udp_port}};
+      checked(bind(socket.get(), address.get(), address.size()), "bind a UDP port");
       sockets_.push_back({std::move(socket), service.udp_port});
     }
   }
@@ -85,7 +85,7 @@ class SocketEdge : public nf::ConfirmedOnArrival {
     if (bytes < 0) return false;
     unused_.pop_back();
     arrival = {{&packet, packet.bytes.data(), static_cast<std::uint32_t>(bytes)},
-               {nf::IpAddress::v4(ntohl(packet.client.sin_addr.s_addr)), ntohs(packet.client.sin_port)},
+               {IpAddress::v4(ntohl(packet.client.sin_addr.s_addr)), ntohs(packet.client.sin_port)},
                socket.port};
     return true;
   }

@@ -59,11 +59,6 @@ TEST(ConfigScalars, MacAddressesAreExactlySixPairs) {
   }
 }
 
-TEST(ConfigScalars, AddressesPrintFromHostByteOrder) {
-  EXPECT_EQ(address_text(0xC6120002), "198.18.0.2");
-  EXPECT_EQ(to_string(SocketAddress{0x7F000001, 9464}), "127.0.0.1:9464");
-}
-
 TEST(ConfigScalars, ShownTextIsEscapedAndShortened) {
   EXPECT_EQ(shown("a\n\x1b\xff"), R"("a\n\x1b\xff")");
   EXPECT_EQ(shown(std::string(63, 'a') + "€"), '"' + std::string(63, 'a') + R"(\xe2"...)");

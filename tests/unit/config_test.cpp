@@ -84,15 +84,14 @@ TEST(ConfigValues, TopLevelAndNetworkKeysAreRead) {
   const Config config = read_text(kEveryKey, kFile);
   EXPECT_EQ(config.directory, "/etc/margay");
   EXPECT_EQ(config.idle, Idle::kPoll);
-  EXPECT_EQ(to_string(config.metrics.value_or(SocketAddress{})), "127.0.0.1:9464");
+  EXPECT_EQ(to_string(config.metrics.value_or(IpEndpoint{})), "127.0.0.1:9464");
   const Network& network = config.network;
-  EXPECT_EQ(network.address.address, 0xC6120002);
-  EXPECT_EQ(network.address.prefix, 24U);
+  EXPECT_THAT(network.addresses, ElementsAre(IpNetwork{IpAddress::v4(0xC6120002), 24}));
   EXPECT_EQ(network.port, "0000:03:00.0");
   EXPECT_EQ(network.mac, (MacAddress{2, 0, 0, 0, 0, 2}));
   EXPECT_EQ(network.mtu, 9000U);
-  EXPECT_THAT(network.allow,
-              ElementsAre(testing::FieldsAre(0xC6120000, 15U), testing::FieldsAre(0xC0000201, 32U)));
+  EXPECT_THAT(network.allow, ElementsAre(IpNetwork{IpAddress::v4(0xC6120000), 15},
+                                         IpNetwork{IpAddress::v4(0xC0000201), 32}));
   EXPECT_EQ(network.where, "/etc/margay/a.yaml:4");
 }
 

@@ -110,7 +110,7 @@ class SlowPort : public ::testing::Test {
     ip.total_length = rte_cpu_to_be_16(static_cast<std::uint16_t>(sizeof ip + segment.size()));
     ip.next_proto_id = protocol;
     ip.src_addr = rte_cpu_to_be_32(kClientAddress.as_v4());
-    ip.dst_addr = rte_cpu_to_be_32(config_.network.address.address);
+    ip.dst_addr = rte_cpu_to_be_32(config_.network.addresses.front().address.as_v4());
     ip.hdr_checksum = rte_ipv4_cksum(&ip);
     deliver_frame(std::string{"\x08\0", 2} + std::string{reinterpret_cast<const char*>(&ip), sizeof ip} +
                   segment);

@@ -98,30 +98,30 @@ TEST(SlowEdge, RepliesThatItGivesUpOnAreCounted) {
 }
 
 TEST(Endpoints, AnIpv6ClientIsServedUnlessItIsNoSingleMachine) {
-  constexpr nf::IpAddress kOne{0x2001'0DB8'0000'0000, 1};
-  constexpr nf::IpAddress kAllNodes{0xFF02'0000'0000'0000, 1};
+  constexpr IpAddress kOne{0x2001'0DB8'0000'0000, 1};
+  constexpr IpAddress kAllNodes{0xFF02'0000'0000'0000, 1};
   Rig rig{{"name: s, kernel: echo"}, {"service: s, host: a"}};
   rig.connect();
-  for (const nf::IpAddress address : {kOne, kAllNodes, nf::IpAddress{}}) {
+  for (const IpAddress address : {kOne, kAllNodes, IpAddress{}}) {
     rig.edge().deliver({{address, 7}, 1, margay_request(1, "x")});
   }
   rig.settle();
   const auto replies = rig.edge().take_replies();
   ASSERT_EQ(replies.size(), 1U);
-  EXPECT_EQ(replies[0].client, (nf::IpEndpoint{kOne, 7}));
+  EXPECT_EQ(replies[0].client, (IpEndpoint{kOne, 7}));
   EXPECT_EQ(rig.ledger().services[0].dropped[Drop::kNotAllowed], 2U);
 
   config::Network restricted;
-  restricted.allow = {{0, 0}};
+  restricted.allow = {{IpAddress::v4(0), 0}};
   EXPECT_FALSE(nf::ClientPolicy{restricted}.admits(kOne));
 }
 
 TEST(Endpoints, NeighboursHaveFlowsOfTheirOwnAndIpv4KeepsItsNumber) {
-  EXPECT_EQ((nf::IpEndpoint{kClientAddress, 0x1234}.flow()), 0xC612'0001'1234U);
+  EXPECT_EQ((IpEndpoint{kClientAddress, 0x1234}.flow()), 0xC612'0001'1234U);
   std::set<std::uint64_t> flows;
   for (std::uint64_t i = 0; i < 4096; ++i) {
-    const nf::IpEndpoint sender{{0x2001'0DB8'0000'0000 + i % 16, i / 16 % 16},
-                                static_cast<std::uint16_t>(i / 256)};
+    const IpEndpoint sender{{0x2001'0DB8'0000'0000 + i % 16, i / 16 % 16},
+                            static_cast<std::uint16_t>(i / 256)};
     EXPECT_GT(*flows.insert(sender.flow()).first, std::uint64_t{1} << 48U);
   }
   EXPECT_EQ(flows.size(), 4096U);

@@ -53,7 +53,7 @@ Bytes udp_frame(bool to_dpu, const Bytes& payload, std::size_t option_words = 0)
 
 class Frames : public ::testing::Test {
  protected:
-  Frames() { network.address = {0xC6120002, 24}; }
+  Frames() { network.addresses = {{IpAddress::v4(0xC6120002), 24}}; }
 
   Bytes random_bytes(std::size_t count) {
     Bytes bytes(count);
@@ -78,7 +78,7 @@ class Frames : public ::testing::Test {
   }
   Bytes reply_to(Bytes frame, const Bytes& body, bool offload = false) {
     frame.resize(2048);
-    const Send reply{nullptr, std::as_bytes(std::span{body}), {}, 0, nullptr};
+    const Send reply{nullptr, std::as_bytes(std::span{body}), {}, 0};
     frame.resize(write_reply(reinterpret_cast<std::byte*>(frame.data()), reply, self, offload));
     return frame;
   }

@@ -3,7 +3,7 @@ long_reply_plug_in = shared_module('long_reply', '../system/count.cpp', dependen
 
 unit_needs = [gtest, dependency('gmock', include_type: 'system')]
 unit_tests = {
-  'shared': [[shared], ['config_errors', 'config_scalars', 'config', 'control', 'idler']],
+  'shared': [[shared], ['config_addresses', 'config_errors', 'config_scalars', 'config', 'control', 'idler']],
   'host': [[host_core], ['residency', 'safetensors', 'thread_plan']],
   'loop': [[simulation], ['edge', 'group', 'many_lanes', 'rdma_choices', 'ring_protocol', 'staging']],
 }

@@ -38,7 +38,7 @@ class Clients : public nf::ConfirmedOnArrival {
       Client* client = waiting_.pop();
       if (client->sent_at == Time{}) client->sent_at = Clock::now();
       arrival = {{client, client->request.data(), static_cast<std::uint32_t>(client->request.size())},
-                 {nf::IpAddress::v4(0xC6120001), 1024},
+                 {IpAddress::v4(0xC6120001), 1024},
                  kServicePort};
     }
     return {count, count};

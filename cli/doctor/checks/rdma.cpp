@@ -7,7 +7,7 @@
 namespace margay::doctor {
 namespace {
 
-using config::address_text;
+std::string address_text(std::uint32_t address) { return to_string(IpAddress::v4(address)); }
 
 bool is_active(const RdmaPort& port) { return port.state == "ACTIVE"; }
 
@@ -38,7 +38,7 @@ std::optional<PortChoice> choose_gid(const Rdma& rdma, const auto& suits) {
 const Route* route_to(const Rdma& rdma, std::uint32_t address) {
   const Route* best = nullptr;
   for (const Route& route : rdma.routes) {
-    if (!route.destination.contains(address)) continue;
+    if (!route.destination.contains(IpAddress::v4(address))) continue;
     const bool better = best == nullptr || route.destination.prefix > best->destination.prefix ||
                         (route.destination.prefix == best->destination.prefix && route.metric < best->metric);
     if (better) best = &route;

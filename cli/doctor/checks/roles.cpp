@@ -84,7 +84,7 @@ Role examine_dpu(const config::Config& config, const Facts& facts) {
   add(role, "memlock", check_memlock(facts.lockable_bytes, mirrors, has_nic ? packet_bytes(config) : 0));
   if (!examine_rdma_devices(role, facts.rdma)) return role;
   for (const config::Host* host : verbs_hosts) {
-    examine_port(role, facts.rdma, *host, check_gid_to_reach(facts.rdma, host->address.address));
+    examine_port(role, facts.rdma, *host, check_gid_to_reach(facts.rdma, host->address.address.as_v4()));
   }
   return role;
 }
@@ -103,7 +103,8 @@ Role examine_host(const config::Config& config, std::size_t host_index, const Fa
   add(role, "memlock", check_memlock(facts.lockable_bytes, rings_in_gpu ? 0 : rings, 0));
   const RdmaPort* port = nullptr;
   if (examine_rdma_devices(role, facts.rdma)) {
-    port = examine_port(role, facts.rdma, host, check_gid_to_listen(facts.rdma, host.address.address));
+    port =
+        examine_port(role, facts.rdma, host, check_gid_to_listen(facts.rdma, host.address.address.as_v4()));
   }
   if (has_gpu && rings_in_gpu) examine_gpudirect(role, host, facts, port, rings);
   return role;

@@ -65,7 +65,7 @@ struct RdmaPort {
 };
 
 struct Route {
-  config::Subnet destination;
+  IpNetwork destination;
   std::string interface;
   std::uint64_t metric = 0;
 };

@@ -62,8 +62,8 @@ std::vector<Route> read_routes(const Tree& tree) {
     const auto mask = to_number(row[kMask], 16);
     if (!destination || !flags || !metric || !mask || (*flags & RTF_UP) == 0) continue;
     // The kernel prints an address's network-order bytes as a host-order number.
-    const config::Subnet subnet{ntohl(static_cast<std::uint32_t>(*destination)),
-                                static_cast<unsigned>(std::popcount(static_cast<std::uint32_t>(*mask)))};
+    const IpNetwork subnet{IpAddress::v4(ntohl(static_cast<std::uint32_t>(*destination))),
+                           static_cast<unsigned>(std::popcount(static_cast<std::uint32_t>(*mask)))};
     routes.push_back({subnet, row[kInterface], *metric});
   }
   return routes;

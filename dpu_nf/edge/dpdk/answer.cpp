@@ -15,7 +15,7 @@ std::size_t answer_arp(std::byte* packet, const Identity& self) {
   arp.arp_data.arp_tha = arp.arp_data.arp_sha;
   arp.arp_data.arp_tip = arp.arp_data.arp_sip;
   std::memcpy(&arp.arp_data.arp_sha, self.mac.data(), self.mac.size());
-  arp.arp_data.arp_sip = rte_cpu_to_be_32(self.network.address.address);
+  arp.arp_data.arp_sip = rte_cpu_to_be_32(self.network.addresses.front().address.as_v4());
   return sizeof arp;
 }
 

@@ -47,7 +47,7 @@ std::uint16_t find_port(const config::Network& network) {
 FileDescriptor claim_address(const config::Network& network, const rte_eth_dev_info& device) {
   const auto interface = find_kernel_interface(device.if_index);
   if (!interface) return {};  // Then the driver lets only one process have the port.
-  const std::string address = config::address_text(network.address.address);
+  const std::string address = to_string(network.addresses.front().address);
   if (auto held = claim(fmt::format("{}/{}/{}", device.if_index, network.vlan.value_or(0), address)))
     return std::move(*held);
   throw Error{
@@ -100,14 +100,14 @@ PortCapabilities capabilities_of(std::uint16_t port, const rte_eth_dev_info& dev
 }
 
 void warn_if_nobody_answers_arp(const config::Network& network, const rte_eth_dev_info& device) {
-  if (kernel_has_address(network.address.address)) return;
-  const std::string address = config::address_text(network.address.address);
+  if (kernel_has_address(network.addresses.front().address.as_v4())) return;
+  const std::string address = to_string(network.addresses.front().address);
   const auto interface = find_kernel_interface(device.if_index);
   spdlog::warn(
       "no kernel interface has {0}, so nobody answers ARP for it; run `ip address add {0}/{1} dev {2}{3}`, "
       "or set "
       "`isolate: off`",
-      address, network.address.prefix, interface ? interface->name : "INTERFACE",
+      address, network.addresses.front().prefix, interface ? interface->name : "INTERFACE",
       network.vlan ? fmt::format(".{}", *network.vlan) : "");
 }
 

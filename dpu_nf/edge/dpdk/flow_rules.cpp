@@ -26,7 +26,7 @@ class Pattern {
  public:
   Pattern(const FlowRule& rule, const Identity& self, std::optional<std::uint16_t> vlan) {
     match_ethernet(self, vlan);
-    ip_.spec.hdr.dst_addr = rte_cpu_to_be_32(self.network.address.address);
+    ip_.spec.hdr.dst_addr = rte_cpu_to_be_32(self.network.addresses.front().address.as_v4());
     ip_.mask.hdr.dst_addr = ~0U;
     ip_.spec.hdr.next_proto_id = IPPROTO_UDP;
     ip_.mask.hdr.next_proto_id = 0xFF;

@@ -30,7 +30,7 @@ bool same(const rte_ether_addr& address, const config::MacAddress& mac) {
 }
 
 bool from_a_client(const rte_ipv4_hdr& ip, const Identity& self) {
-  return ClientPolicy{self.network}.admits(rte_be_to_cpu_32(ip.src_addr));
+  return ClientPolicy{self.network}.admits(IpAddress::v4(rte_be_to_cpu_32(ip.src_addr)));
 }
 
 /// `segment` is a UDP header and the payload to hand over.
@@ -49,10 +49,10 @@ std::optional<Frame> parse_arp(std::span<const std::byte> packet, const Identity
       rte_be_to_cpu_16(arp.arp_hardware) == RTE_ARP_HRD_ETHER &&
       rte_be_to_cpu_16(arp.arp_protocol) == RTE_ETHER_TYPE_IPV4 && arp.arp_hlen == RTE_ETHER_ADDR_LEN &&
       arp.arp_plen == sizeof arp.arp_data.arp_tip && rte_be_to_cpu_16(arp.arp_opcode) == RTE_ARP_OP_REQUEST &&
-      rte_be_to_cpu_32(arp.arp_data.arp_tip) == self.network.address.address;
+      rte_be_to_cpu_32(arp.arp_data.arp_tip) == self.network.addresses.front().address.as_v4();
   // `network.allow` names clients, and a router that asks on their behalf need not be one.
   const bool answerable =
-      ClientPolicy{self.network}.is_one_other_machine(rte_be_to_cpu_32(arp.arp_data.arp_sip));
+      ClientPolicy{self.network}.is_one_other_machine(IpAddress::v4(rte_be_to_cpu_32(arp.arp_data.arp_sip)));
   return asks_for_us && answerable ? Frame::kArp : Frame::kNotForUs;
 }
 
@@ -92,7 +92,8 @@ Frame parse_fragment(const rte_ipv4_hdr& ip, std::size_t bytes, const Identity& 
 /// it: the port has joined fragments, and kept what fitted its buffer.
 Frame parse_short_packet(const rte_ipv4_hdr& ip, std::size_t bytes, const Identity& self) {
   if (bytes <= self.network.mtu) return Frame::kMalformed;
-  return rte_be_to_cpu_32(ip.dst_addr) == self.network.address.address ? Frame::kTruncated : Frame::kNotForUs;
+  return rte_be_to_cpu_32(ip.dst_addr) == self.network.addresses.front().address.as_v4() ? Frame::kTruncated
+                                                                                         : Frame::kNotForUs;
 }
 
 std::optional<Frame> parse_ip(std::span<const std::byte> packet, const Identity& self, Vouched vouched,
@@ -107,7 +108,8 @@ std::optional<Frame> parse_ip(std::span<const std::byte> packet, const Identity&
   if (!vouched.ip && !Sum{}.add(packet.first(header_bytes)).sound()) {
     return Frame::kBadChecksum;
   }
-  if (rte_be_to_cpu_32(ip.dst_addr) != self.network.address.address) return Frame::kNotForUs;
+  if (rte_be_to_cpu_32(ip.dst_addr) != self.network.addresses.front().address.as_v4())
+    return Frame::kNotForUs;
   if ((rte_be_to_cpu_16(ip.fragment_offset) & (RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK)) != 0) {
     return parse_fragment(ip, total_bytes - header_bytes, self);
   }

@@ -28,7 +28,7 @@ void free_requests(std::span<const Send> sends) {
 
 template <bool kOffload>
 std::size_t FrameSender::frame_in_place(std::span<const Send> sends, rte_mbuf** frames) const {
-  const std::size_t frame_payload = queue_.self.network.frame_payload();
+  const std::size_t frame_payload = queue_.self.network.mtu - kIpBytes - kUdpBytes;
   for (const Send& send : sends) {
     rte_prefetch0(send.handle);
     prefetch_frame(mbuf_of(send.handle));

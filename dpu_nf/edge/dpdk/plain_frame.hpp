@@ -12,7 +12,8 @@ namespace margay::nf {
 /// all else is left to that.
 class PlainFrameReader {
  public:
-  explicit PlainFrameReader(const Identity& self) : address_{htobe32(self.network.address.address)} {
+  explicit PlainFrameReader(const Identity& self)
+      : address_{htobe32(self.network.addresses.front().address.as_v4())} {
     std::memcpy(&mac_, self.mac.data(), self.mac.size());
     refused_source_ = self.mac_is_shared ? ~std::uint64_t{0} : mac_;
   }
@@ -54,6 +55,7 @@ class PlainFrameReader {
                       be16toh(load<std::uint16_t>(udp))};
     arrival.service_port = be16toh(load<std::uint16_t>(udp + 2));
     arrival.receipt = Receipt::kWhole;
+    arrival.multicast = false;
     return true;
   }
 

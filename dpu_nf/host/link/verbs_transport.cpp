@@ -1,3 +1,4 @@
+#include "base/socket_name.hpp"
 #include "config/scalars.hpp"
 #include "control/session.hpp"
 #include "host/link/transport.hpp"
@@ -49,8 +50,8 @@ class VerbsTransport final : public Transport {
 
  private:
   void resolve(rdma_cm_id& id) {
-    sockaddr_in address = control::to_sockaddr(peer_);
-    if (rdma_resolve_addr(&id, nullptr, reinterpret_cast<sockaddr*>(&address), kResolveMilliseconds) != 0) {
+    SocketName address{peer_};
+    if (rdma_resolve_addr(&id, nullptr, address.get(), kResolveMilliseconds) != 0) {
       throw unreachable(errno_text());
     }
     await(id, RDMA_CM_EVENT_ADDR_RESOLVED);
@@ -102,11 +103,11 @@ class VerbsTransport final : public Transport {
 
   [[nodiscard]] Error unreachable(const std::string& cause) const {
     return Error{"cannot reach {} over RDMA: {}; check `rdma link`, and try rping between the two machines",
-                 config::address_text(peer_.address), cause};
+                 to_string(peer_.address), cause};
   }
 
   const config::Host& host_;
-  config::SocketAddress peer_;
+  IpEndpoint peer_;
   const control::Grant& grant_;
   std::stop_token stop_;
   std::vector<std::string> descriptions_;

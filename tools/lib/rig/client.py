@@ -68,11 +68,15 @@ def sockperf_message(sequence: int, flags: Flags, body: bytes = b"") -> bytes:
     return _SOCKPERF_HEADER.pack(sequence, flags, _SOCKPERF_HEADER.size + len(body)) + body
 
 
+def family_of(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
 class Client:
     """One flow. Its socket is connected, so it takes only replies from the address and port it asked."""
 
     def __init__(self, port: int, address: str = DPU_ADDRESS) -> None:
-        self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        self._socket = socket.socket(family_of(address), socket.SOCK_DGRAM)
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
         self._socket.settimeout(PATIENCE_S)
         self._socket.connect((address, port))

@@ -18,6 +18,10 @@ DPU_ADDRESS = "198.18.0.2"
 DPU_MAC = "02:00:00:00:00:02"
 DPU_INTERFACE = "dpu"
 PREFIX = 24
+# In the block that RFC 5180 keeps for benchmarks, as RFC 2544 does the others.
+CLIENT_ADDRESS6 = "2001:2::1"
+DPU_ADDRESS6 = "2001:2::2"
+PREFIX6 = 64
 
 # Frames that a queue holds while margay-nf waits for a core on a busy machine.
 _QUEUE_FRAMES = 4096
@@ -40,6 +44,17 @@ class Wire:
 def _configure_client() -> None:
     run("ip", "link", "set", CLIENT_INTERFACE, "address", CLIENT_MAC, "txqueuelen", str(_QUEUE_FRAMES), "up")
     run("ip", "address", "add", f"{CLIENT_ADDRESS}/{PREFIX}", "dev", CLIENT_INTERFACE)
+
+
+def enable_ipv6() -> None:
+    """Gives the client's end IPv6, which a wire lacks at first. Linux then sends frames of its own."""
+    settings = Path("/proc/sys/net/ipv6/conf", CLIENT_INTERFACE)
+    try:
+        for setting in "accept_dad", "router_solicitations", "disable_ipv6":
+            (settings / setting).write_text("0")
+    except OSError as error:
+        raise UnavailableError(f"cannot switch IPv6 on: {error}") from None
+    run("ip", "address", "add", f"{CLIENT_ADDRESS6}/{PREFIX6}", "dev", CLIENT_INTERFACE, "nodad")
 
 
 def _prepare_namespace() -> None:
