@@ -16,6 +16,6 @@ struct Options {
 };
 
 /// Throws unless the request succeeds.
-void run(const Options& options);
+void run(const Options& typed);
 
 }  // namespace margay::call

@@ -12,6 +12,7 @@ class CommandLine {
   CommandLine(CLI::App& app, int& /*status*/) {
     CLI::App& command = *app.add_subcommand("call", "Send one request and print the reply");
     command.footer(
+        "A lone word that is no HOST:PORT is the body, as in `margay call hello`.\n"
         "With no body and no --file it sends standard input, or an empty body if that is a terminal.\n"
         "It exits 1 if the request fails or gets no reply.");
     client::add_target_options(command, options_.target);

@@ -26,21 +26,35 @@ std::string counted(unsigned count, const char* noun) {
 }
 
 void print_services(const Config& config) {
-  fmt::print("Services on {}\n", addresses_text(config.network.addresses));
+  fmt::print("Services on {}{}\n", addresses_text(config.network.addresses),
+             config.network.stack == config::Stack::kLinux ? ", through Linux's sockets" : "");
   for (const config::Service& service : config.services) {
     fmt::print("  {}: UDP port {}, kernel {}, {} framing, requests of up to {} bytes, timeout {:g} s\n",
                service.name, service.udp_port,
                config::names_plug_in(service.kernel) ? in_quotes(service.kernel) : service.kernel,
                kFramings.at(static_cast<std::size_t>(service.framing)), service.max_request,
                std::chrono::duration<double>{service.timeout}.count());
+    std::vector<std::string> groups;
+    groups.reserve(service.multicast.size());
+    for (const IpAddress& group : service.multicast) groups.push_back(to_string(group));
+    if (!groups.empty()) {
+      fmt::print("    also hears multicast to {}{}\n", listed(groups),
+                 service.reply_to || !service.reply ? "" : ", which gets no reply without `reply_to`");
+    }
+    if (service.reply_to)
+      fmt::print("    replies to {}, never to the sender\n", to_string(*service.reply_to));
   }
+}
+
+std::string place_of(const config::Group& group, config::Stack stack) {
+  if (stack == config::Stack::kLinux) return group.lcore ? fmt::format("CPU {}", *group.lcore) : "any CPU";
+  return group.lcore ? fmt::format("lcore {}", *group.lcore) : "the main lcore";
 }
 
 void print_groups(const Config& config) {
   fmt::print("\nGroups\n");
   for (const config::Group& group : config.groups) {
-    fmt::print("  queue {} on {}{}{}\n", group.queue,
-               group.lcore ? fmt::format("lcore {}", *group.lcore) : "the main lcore",
+    fmt::print("  queue {} on {}{}{}\n", group.queue, place_of(group, config.network.stack),
                group.udp_ports.empty() ? "" : ", for UDP ports ", listed(group.udp_ports));
     for (const config::Rings& rings : group.rings) {
       fmt::print("    {}: {} on {}\n", config.services[rings.service].name, counted(rings.count, "worker"),
@@ -78,7 +92,8 @@ void print_memory(const Config& config, const std::vector<doctor::LoadedKernels>
       std::ranges::any_of(kernels, [](const auto& host) { return host.obstacle.has_value(); });
   fmt::print("\nMemory, without the kernels' own{}\n",
              estimated ? "; a plug-in that was not loaded is taken to need the rings that echo does" : "");
-  fmt::print("  DPU: {} for DPDK\n", size_text(doctor::packet_bytes(config)));
+  if (config.network.stack == config::Stack::kDpdk)
+    fmt::print("  DPU: {} for DPDK\n", size_text(doctor::packet_bytes(config)));
   for (std::size_t index = 0; index < config.hosts.size(); ++index) {
     const config::Host& host = config.hosts[index];
     const std::uint64_t rings = kernels[index].ring_bytes.value_or(doctor::ring_bytes(config, index));
@@ -86,6 +101,22 @@ void print_memory(const Config& config, const std::vector<doctor::LoadedKernels>
       fmt::print("  DPU: {} to mirror the rings of {}\n", size_text(rings), host.name);
     }
     fmt::print("  host {}: {} of rings\n", host.name, size_text(host.max_dpus * rings));
+  }
+}
+
+void print_commands(const Config& config, const std::string& config_file) {
+  if (config.network.stack == config::Stack::kLinux) {
+    const std::string file = shell_word(config_file);
+    fmt::print("\nTo serve, with a margay-host for each host\n  margay-nf --config {}\n", file);
+    if (std::ranges::all_of(config.hosts,
+                            [](const auto& host) { return host.link == config::LinkKind::kShm; }))
+      fmt::print("To start them all with one command\n  margay serve {}\n", file);
+    return;
+  }
+  fmt::print("\nTo serve, with hugepages (-a PCI-ADDRESS keeps EAL to the devices that it names)\n  {}\n",
+             serving_line(config, config_file));
+  if (const auto line = trial_line(config, config_file)) {
+    fmt::print("To try it with no NIC and no hugepages, on a veth named dpu\n  {}\n", *line);
   }
 }
 
@@ -100,12 +131,7 @@ void run(const Options& options) {
   print_hosts(config);
   print_kernels(config, kernels);
   print_memory(config, kernels);
-
-  fmt::print("\nTo serve, with hugepages (-a PCI-ADDRESS keeps EAL to the devices that it names)\n  {}\n",
-             serving_line(config, config_file));
-  if (const auto line = trial_line(config, config_file)) {
-    fmt::print("To try it with no NIC and no hugepages, on a veth named dpu\n  {}\n", *line);
-  }
+  print_commands(config, config_file);
 }
 
 }  // namespace margay::check

@@ -11,14 +11,6 @@
 namespace margay::check {
 namespace {
 
-std::string shell_word(const std::string& text) {
-  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyz0123456789_-./:";
-  if (config::lower_case(text).find_first_not_of(kPlain) == std::string::npos) return text;
-  std::string word = "'";
-  for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string{letter};
-  return word + "'";
-}
-
 std::string command(const std::string& eal_arguments, const std::string& config_file) {
   return fmt::format("margay-nf {} -- --config {}", eal_arguments, shell_word(config_file));
 }
@@ -42,6 +34,14 @@ std::vector<unsigned> usable_cpus() {
 }
 
 }  // namespace
+
+std::string shell_word(const std::string& text) {
+  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyz0123456789_-./:";
+  if (config::lower_case(text).find_first_not_of(kPlain) == std::string::npos) return text;
+  std::string word = "'";
+  for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string{letter};
+  return word + "'";
+}
 
 std::string serving_line(const config::Config& config, const std::string& config_file) {
   std::string lcores;

@@ -1,11 +1,11 @@
 #include "check/kernels.hpp"
 
-#include <ifaddrs.h>
-#include <netinet/in.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
 #include "base/errors.hpp"
-#include "base/handles.hpp"
+#include "base/local_addresses.hpp"
 #include "doctor/checks/built_ins.hpp"
 #include "doctor/checks/needs.hpp"
 #include "doctor/facts/read.hpp"
@@ -17,17 +17,10 @@ namespace {
 constexpr Duration kLoadLimit = std::chrono::minutes{10};
 
 bool runs_here(const config::Host& host) {
-  if (host.link == config::LinkKind::kShm) return true;
-  ifaddrs* first = nullptr;
-  checked(getifaddrs(&first), "list this machine's addresses");
-  const Owned<ifaddrs, freeifaddrs> owner{first};
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET) continue;
-    if (ntohl(reinterpret_cast<const sockaddr_in*>(entry->ifa_addr)->sin_addr.s_addr) ==
-        host.address.address.as_v4())
-      return true;
-  }
-  return false;
+  return host.link == config::LinkKind::kShm ||
+         std::ranges::any_of(local_addresses(), [&](const LocalAddress& own) {
+           return own.network.address == host.address.address;
+         });
 }
 
 bool has_plug_ins_or_args(const config::Config& config, std::size_t host) {

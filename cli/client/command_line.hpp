@@ -7,19 +7,23 @@
 namespace margay::client {
 
 inline void add_target_options(CLI::App& command, TargetOptions& options) {
-  command.add_option("target", options.target, "ADDRESS:PORT, or with --config the name of a service")
-      ->type_name("")
-      ->required();
+  command
+      .add_option("target", options.target,
+                  "HOST:PORT, by default 127.0.0.1:7070; or with --config the name of a service")
+      ->type_name("");
   CLI::Option* config =
       command.add_option("--config", options.config_file, "Take the address and framing from this YAML file")
           ->type_name("FILE");
-  command.add_option("--framing", options.framing, "raw, sockperf or margay")
+  command.add_option("--framing", options.framing, "raw, sockperf or margay; by default margay")
       ->type_name("NAME")
       ->excludes(config);
   command.add_option("--header-bytes", options.header_bytes, "The sockperf header's size; by default 14")
       ->type_name("N")
       ->check(CLI::IsMember({"14", "16"}))
       ->excludes(config);
+  command
+      .add_option("--interface", options.interface, "Send by this interface, as a multicast group may need")
+      ->type_name("NAME");
   command.add_flag("--one-way", options.one_way, "Ask for no reply, and wait for none");
 }
 

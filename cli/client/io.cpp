@@ -16,12 +16,27 @@
 
 namespace margay::client {
 
-FileDescriptor connect_to(const IpEndpoint& address) {
+FileDescriptor connect_to(const IpEndpoint& address, unsigned interface) {
   const std::string action = "send to " + to_string(address);
   const SocketName peer{address};
-  FileDescriptor socket{checked(::socket(peer.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0), "open a socket")};
-  checked(connect(socket.get(), peer.get(), peer.size()), action);
-  return socket;
+  FileDescriptor socket{checked(::socket(peer.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0), action)};
+  if (interface != 0) {
+    checked(setsockopt(socket.get(), SOL_SOCKET, SO_BINDTOIFINDEX, &interface, sizeof interface),
+            "keep a socket to one interface");
+  }
+  if (connect(socket.get(), peer.get(), peer.size()) == 0) return socket;
+  const std::string cause = errno_text();
+  const bool lacks_interface =
+      interface == 0 && (address.address.is_multicast() || address.address.is_link_local());
+  throw Error{"cannot {}: {}{}", action, cause, lacks_interface ? "; name the way out with --interface" : ""};
+}
+
+bool has_route(const IpEndpoint& address, unsigned interface) {
+  try {
+    return static_cast<bool>(connect_to(address, interface));
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 bool wait_until_readable(const FileDescriptor& descriptor, Duration limit) {

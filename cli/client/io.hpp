@@ -9,7 +9,11 @@
 namespace margay::client {
 
 /// A UDP socket with a source port of its own, which hears only from `address`.
-[[nodiscard]] FileDescriptor connect_to(const IpEndpoint& address);
+/// `interface` is the index of the one to send by, or 0.
+[[nodiscard]] FileDescriptor connect_to(const IpEndpoint& address, unsigned interface);
+
+/// Whether `connect_to` would succeed. It sends nothing.
+[[nodiscard]] bool has_route(const IpEndpoint& address, unsigned interface);
 
 /// False if `limit` passed first.
 bool wait_until_readable(const FileDescriptor& descriptor, Duration limit);

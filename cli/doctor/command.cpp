@@ -44,6 +44,7 @@ Facts gather(const config::Config& config, const Options& options, const std::ve
   facts.lockable_bytes = read_lockable_bytes(tree);
   facts.cpus = read_cpus(tree);
   facts.kernel = read_kernel(tree);
+  if (config.network.stack == config::Stack::kLinux) facts.sockets = read_sockets(tree);
   facts.rdma = read_rdma(tree);
   if (std::ranges::any_of(
           hosts, [&](std::size_t host) { return config.hosts[host].backend != config::Backend::kCpu; })) {

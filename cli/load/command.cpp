@@ -28,6 +28,7 @@ int run(const Options& options) {
   std::optional<Plot> plot;
   if (options.plot_file) plot.emplace(*options.plot_file);
 
+  client::note_diverted_replies(plan.target);
   if (!options.json) print_heading(plan, bodies);
   std::vector<Result> results;
   for (std::size_t step = 0; step < plan.rates.size(); ++step) {
@@ -38,7 +39,8 @@ int run(const Options& options) {
   }
   if (options.json) print_json(plan, results);
   if (plot) {
-    plot->draw(options.title.value_or("Latency against throughput: " + options.target.target),
+    plot->draw(options.title.value_or("Latency against throughput: " +
+                                      options.target.target.value_or(to_string(plan.target.address))),
                describe(plan, bodies), results);
   }
   return exit_status(results);

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "client/command_line.hpp"
+#include "client/peer.hpp"
 #include "load/command.hpp"
 
 namespace margay::load {
@@ -19,10 +20,23 @@ class CommandLine {
     add_traffic();
     add_bodies();
     add_output();
-    command_.callback([this, &status] { status = run(options_); });
+    command_.callback([this, &status] {
+      recover_target();
+      status = run(options_);
+    });
   }
 
  private:
+  /// A list of files takes every word to the end of the line, though the last may be the target.
+  void recover_target() {
+    const std::string last_option = command_.parse_order().back()->get_name();
+    if (options_.target.target || (last_option != "--file" && last_option != "--expect")) return;
+    std::vector<std::string>& files = last_option == "--file" ? options_.body_files : options_.expected_files;
+    if (files.size() < 2 || (!options_.target.config_file && !client::looks_like_peer(files.back()))) return;
+    options_.target.target = files.back();
+    files.pop_back();
+  }
+
   CLI::Option* add(const char* name, const char* kind, auto& value, const char* help) {
     return command_.add_option(name, value, help)->type_name(kind)->group(group_);
   }

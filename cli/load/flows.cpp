@@ -36,7 +36,8 @@ Flows::Flows(const Plan& plan)
   allow_sockets(plan.flows);
   const auto buffer = static_cast<int>(plan.receive_buffer);
   for (std::size_t flow = 0; flow < plan.flows; ++flow) {
-    const int socket = sockets_.emplace_back(client::connect_to(plan.target.address)).get();
+    const int socket =
+        sockets_.emplace_back(client::connect_to(plan.target.address, plan.target.interface)).get();
     checked(setsockopt(socket, SOL_SOCKET, SO_RCVBUF, &buffer, sizeof buffer), "size a socket's buffer");
     epoll_event event{.events = EPOLLIN, .data = {.u64 = flow}};
     checked(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket, &event), "watch a socket");

@@ -85,8 +85,11 @@ Plan::Plan(const Options& options)
       spin{config::time_option("--spin", options.spin, "0s")},
       receive_buffer{size_option("--receive-buffer", options.receive_buffer, 1)} {
   if (options.count) count = whole_option("--count", *options.count, 1, 1'000'000'000'000);
-  if (target.one_way && (options.expect_echo || !options.expected_files.empty() || options.plot_file)) {
-    throw UsageError{"one-way requests get no replies, so there is nothing to expect or to plot"};
+  if (!target.awaits_reply() &&
+      (options.expect_echo || !options.expected_files.empty() || options.plot_file)) {
+    throw UsageError{
+        "{}, so there is nothing to expect or to plot",
+        target.one_way ? "one-way requests get no replies" : "replies go only to the service's reply_to"};
   }
 }
 

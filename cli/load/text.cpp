@@ -91,15 +91,17 @@ void warn_of_generator(const Plan& plan, const Result& result) {
   if (result.socket_error != 0) {
     const std::string peer = to_string(plan.target.address);
     warn(result.socket_error == ECONNREFUSED
-             ? "requests were refused: nothing listened on " + peer
+             ? "requests were refused: nothing listened on " + peer + client::remedy_for_refusal(plan.target)
              : fmt::format("{} could not be reached: {}", peer, errno_text(result.socket_error)));
   }
   const Duration lag = result.send_lag.percentile(99);
   if (!result.kept_rate() && result.sockets_filled) {
     warn(
         fmt::format("the network held requests back, and {} of {} were sent: the link is full, or nothing "
-                    "answers ARP for {}",
-                    result.sent, plan.requests(result.rate), to_string(plan.target.address.address)));
+                    "answers {} for {}",
+                    result.sent, plan.requests(result.rate),
+                    plan.target.address.address.is_v4() ? "ARP" : "neighbour discovery",
+                    to_string(plan.target.address.address)));
   } else if (!result.kept_rate()) {
     warn(fmt::format("this generator could not keep the rate: it sent {} a second, {} late at the median{}",
                      rate_text(result.sent_rate()), time_text(result.send_lag.percentile(50)),

@@ -20,7 +20,7 @@ Tracker::Tracker(const Plan& plan, const Bodies& bodies, Result& result)
 void Tracker::sent(std::size_t flow, Time due, Time now) {
   const std::uint64_t number = result_.sent++;
   if (number >= first_timed_) result_.send_lag.add(now - due);
-  if (plan_.target.one_way) {
+  if (!plan_.target.awaits_reply()) {
     ++result_.one_way;
     return;
   }
@@ -34,7 +34,7 @@ void Tracker::sent(std::size_t flow, Time due, Time now) {
 bool Tracker::received(std::size_t flow, std::string_view datagram, Time now) {
   const auto reply = client::parse_reply(plan_.target, datagram);
   std::optional<std::uint64_t> number;
-  if (reply && !plan_.target.one_way)
+  if (reply && plan_.target.awaits_reply())
     number = raw_ ? match_raw(flow, reply->body) : match_id(flow, *reply->id);
   if (!number) {
     ++result_.strays;

@@ -1,6 +1,5 @@
 #include "top/command.hpp"
 
-#include <netinet/in.h>
 #include <unistd.h>
 
 #include <cstdio>

@@ -6,6 +6,7 @@
 
 #include "base/errors.hpp"
 #include "base/handles.hpp"
+#include "client/peer.hpp"
 #include "config/scalars.hpp"
 
 namespace margay::top {
@@ -77,8 +78,9 @@ std::optional<std::string> fetch(const Url& url, const std::function<bool()>& ke
   const Owned<event_base, event_base_free> events{event_base_new()};
   if (!events) throw Error{"cannot start an event loop: {}", errno_text()};
   Exchange exchange{events.get()};
+  const std::string address = to_string(client::look_up(url.host, url.port).endpoint().address);
   const Owned<evhttp_connection, evhttp_connection_free> connection{
-      evhttp_connection_base_new(events.get(), nullptr, url.host.c_str(), url.port)};
+      evhttp_connection_base_new(events.get(), nullptr, address.c_str(), url.port)};
   evhttp_request* request = connection ? evhttp_request_new(on_end, &exchange) : nullptr;
   if (request == nullptr) throw Error{"cannot make a request: {}", errno_text()};
   evhttp_connection_set_max_headers_size(connection.get(), kLargestHead);

@@ -1,4 +1,4 @@
-foreach name : ['check', 'command_line', 'dpu_checks', 'gpu_checks', 'kernels', 'rdma_checks', 'schema']
+foreach name : ['check', 'command_line', 'dpu_checks', 'gpu_checks', 'kernels', 'linux_checks', 'rdma_checks', 'schema']
   test(
     'cli_' + name,
     python,

@@ -69,3 +69,27 @@ def test_a_mistake_is_all_that_it_prints(tmp_path):
 def test_a_file_may_follow_config_as_it_does_for_the_other_programs(tmp_path, command):
     result = run_cli(command, "--config", config.write(tmp_path, [ECHO | {"framing": "sokperf"}]))
     assert 'did you mean "sockperf"' in result.stderr
+
+
+LINUX = {"stack": "linux", "address": ["127.0.0.1", "::1"]}
+
+
+def test_the_linux_stack_has_no_eal_line_and_no_dpdk_memory(tmp_path):
+    groups = [{"queue": 0, "rings": config.group(0, [ECHO])["rings"]}, config.group(1, [ECHO])]
+    output = check(tmp_path, network=LINUX, groups=groups)
+    assert command_lines(output) == [["--config", str(tmp_path / "margay.yaml")]]
+    assert f"  margay serve {tmp_path / 'margay.yaml'}\n" in output
+    assert "Services on 127.0.0.1, ::1, through Linux's sockets\n" in output
+    assert "queue 0 on any CPU\n" in output and "queue 1 on CPU 1\n" in output
+    assert not re.search("DPDK|EAL|hugepages|lcore", output)
+
+
+def test_serve_is_not_offered_for_a_verbs_host(tmp_path):
+    assert "margay serve" not in check(tmp_path, network=LINUX, hosts=[config.host(**VERBS)])
+
+
+def test_it_shows_groups_and_where_replies_go(tmp_path):
+    feed = config.service("feed", 7001, "raw", multicast=["239.1.2.3", "ff15::1"], reply_to="[::1]:9000")
+    output = check(tmp_path, [feed, ECHO | {"multicast": "239.1.2.4"}], network=LINUX)
+    assert "multicast to 239.1.2.3, ff15::1\n    replies to [::1]:9000, never to the sender\n" in output
+    assert "multicast to 239.1.2.4, which gets no reply without `reply_to`\n" in output

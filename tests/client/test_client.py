@@ -43,20 +43,20 @@ def numbered(count, size=8):
     return [number.to_bytes(size, "little") for number in range(count)]
 
 
-def loopback_socket():
-    result = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-    result.bind(("127.0.0.1", 0))
+def loopback_socket(host="127.0.0.1"):
+    result = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM)
+    result.bind((host, 0))
     return result
 
 
 class Service:
     """Answers each datagram with the datagrams that `respond` returns for it."""
 
-    def __init__(self, respond):
+    def __init__(self, respond, host="127.0.0.1"):
         self.respond = respond
         self.requests = []
         self.client_address = None
-        self.socket = loopback_socket()
+        self.socket = loopback_socket(host)
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 22)
         self.address = self.socket.getsockname()
         self._handled = threading.Condition()
@@ -79,7 +79,7 @@ class Service:
             assert self._handled.wait_for(lambda: len(self.requests) >= count, timeout=60)
 
     def close(self):
-        with loopback_socket() as waker:
+        with loopback_socket(self.address[0]) as waker:
             waker.sendto(b"", self.address)
         self._thread.join()
         self.socket.close()
@@ -122,6 +122,38 @@ def test_call_frames_the_request_and_returns_the_body(service, client):
     assert first[:8] == b"MG\x01\x00\x00\x00\x00\x00"
     assert first[HEADER_BYTES:] == b"hello"
     assert first[8:HEADER_BYTES] != second[8:HEADER_BYTES]
+
+
+@pytest.fixture
+def service6():
+    try:
+        running = Service(echo_unless_told, "::1")
+    except OSError as error:
+        pytest.skip(f"this machine has no IPv6 loopback: {error}")
+    with contextlib.closing(running):
+        yield running
+
+
+@pytest.mark.parametrize("host", ["::1", "[::1]"])
+def test_ipv6_carries_the_largest_body_and_is_named_in_brackets(service6, host):
+    port = service6.address[1]
+    with margay.Client(host, port, timeout=60) as client:
+        assert client.call(bytes(65491)) == bytes(65491)
+        with pytest.raises(margay.Busy, match=rf"^\[::1\]:{port}: "):
+            client.call(b"busy")
+
+
+def test_a_name_stands_for_its_ipv4_address_or_else_its_ipv6_one(service, service6, monkeypatch):
+    def resolving_to(*servers):
+        found = [(each.socket.family, socket.SOCK_DGRAM, 0, "", each.address) for each in servers]
+        monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: found)
+        return margay.Client("name", 1, timeout=60)
+
+    for servers, body in ([service6, service], b"four"), ([service6], b"six"):
+        with resolving_to(*servers) as client:
+            assert client.call(body) == body
+        servers[-1].wait_until_handled(1)
+        assert [request[HEADER_BYTES:] for request in servers[-1].requests] == [body]
 
 
 def test_send_is_one_way(service, client):

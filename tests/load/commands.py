@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rig import programs
-from rig.client import Flags, Message, reply
+from rig.client import Flags, Message, family_of, reply
 from rig.doctor import CLI
 from rig.process import PATIENCE_S
 
@@ -114,18 +114,23 @@ def echoed(framing, request):
     return request
 
 
+def endpoint(host, port):
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 class Mock:
     """Sends each sender the datagrams that `answer(number, request)` returns."""
 
-    def __init__(self, answer):
+    def __init__(self, answer, host="127.0.0.1", port=0):
         self._answer = answer
-        self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        self._socket = socket.socket(family_of(host), socket.SOCK_DGRAM)
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 22)
-        self._socket.bind(("127.0.0.1", 0))
+        self._socket.bind((host, port))
         self._thread = threading.Thread(target=self._serve)
         self._heard = threading.Condition()
         self._ending = False
-        self.address = "{}:{}".format(*self._socket.getsockname())
+        self.port = self._socket.getsockname()[1]
+        self.address = endpoint(host, self.port)
         self.requests = []
         self.senders = []
 

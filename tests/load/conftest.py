@@ -10,6 +10,6 @@ from system.conftest import pytest_configure  # noqa: F401
 
 @pytest.fixture
 def mock():
-    """Starts servers on loopback: `mock(answer)`."""
+    """Starts servers on loopback: `mock(answer)`, or `mock(answer, host, port)`."""
     with ExitStack() as stack:
-        yield lambda answer: stack.enter_context(Mock(answer))
+        yield lambda *arguments: stack.enter_context(Mock(*arguments))

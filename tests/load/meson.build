@@ -1,4 +1,4 @@
-foreach name : ['call', 'load_accounting', 'load_output', 'load_serving']
+foreach name : ['call', 'load_accounting', 'load_output', 'load_serving', 'targets']
   test(
     name,
     python,

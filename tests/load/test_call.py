@@ -128,10 +128,10 @@ def test_hex_is_given_on_request_and_a_full_disk_is_an_error(mock):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("", "target is required"),
-        ("echo", "add --config FILE"),
-        ("127.0.0.1:0 --framing raw", "not an IPv4 ADDRESS:PORT"),
-        ("MOCK", "give the service's --framing"),
+        ("echo text", "add --config FILE"),
+        ("echo --file /dev/null", "add --config FILE"),
+        ("--config CONFIG", "name a service of"),
+        ("MOCK --interface absent0", 'no interface "absent0"'),
         ("MOCK --framing http", "not raw, sockperf or margay"),
         ("MOCK --framing raw --header-bytes 16", "only for --framing sockperf"),
         ("MOCK --framing sockperf --header-bytes 15", "--header-bytes"),

@@ -14,6 +14,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from rig import programs
+from rig.client import family_of
 from rig.errors import require_tool
 from rig.process import PATIENCE_S, Process, run
 from scraping import ADDRESS, ECHO, PORT, eventually, overflow
@@ -54,7 +55,7 @@ def steady_page(step, names=("echo",)):
 
 
 @contextmanager
-def serving(page_at, status=200):
+def serving(page_at, status=200, host="127.0.0.1"):
     steps = itertools.count()
 
     class Handler(BaseHTTPRequestHandler):
@@ -67,7 +68,10 @@ def serving(page_at, status=200):
         def log_message(self, *_):
             pass
 
-    with HTTPServer(("127.0.0.1", PORT), Handler) as server:
+    class Server(HTTPServer):
+        address_family = family_of(host)
+
+    with Server((host, PORT), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:
             yield
@@ -143,6 +147,14 @@ def test_a_snapshot_has_the_figures_of_one_interval(site, target):
         "LCORE REQ/S BUSY",
         "queue 3 12.5k 25%",
     ]
+
+
+@pytest.mark.parametrize("target", [f"[::1]:{PORT}", f"http://[::1]:{PORT}/metrics", "FILE"])
+def test_it_watches_over_ipv6(site, target):
+    site.configure(ECHO, metrics=f"[::]:{PORT}")
+    with serving(steady_page, host="::1"):
+        result = snapshot(site.config if target == "FILE" else target)
+    assert rows(result.stdout.decode())[0].startswith(f"margay [::1]:{PORT} ready"), result.stderr
 
 
 def test_what_cannot_be_watched_is_explained(site):

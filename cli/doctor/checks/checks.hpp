@@ -16,6 +16,11 @@ Verdict check_memlock(std::optional<std::uint64_t> lockable_bytes, std::uint64_t
                       std::uint64_t other_bytes);
 Verdict check_lcores(const std::optional<Cpus>& cpus, const std::vector<config::Group>& groups, Status lack);
 
+/// For the linux stack. `wanted` holds the CPUs that groups are tied to.
+Verdict check_group_cpus(const std::optional<Cpus>& cpus, const std::set<unsigned>& wanted);
+Verdict check_addresses(const Sockets& sockets, const config::Network& network);
+Verdict check_socket_buffers(const Sockets& sockets);
+
 /// The port that rdma_cm would take for an endpoint, if any, and the interface that leads to it.
 struct PortChoice {
   Verdict verdict;

@@ -26,6 +26,11 @@ std::string how_to_isolate(std::set<unsigned> wanted, const Cpus& cpus) {
   return fmt::format("boot with `isolcpus={0} nohz_full={0}`", cpu_list(wanted));
 }
 
+Verdict unknown_cpus() {
+  return warn("cannot read `online` and `isolated` in /sys/devices/system/cpu",
+              "look for isolcpus with `cat /proc/cmdline`");
+}
+
 Verdict check_main_lcore(const Cpus& cpus) {
   if (cpus.isolated.empty()) {
     return warn("no CPU is isolated, so other tasks can delay the lcore",
@@ -37,10 +42,7 @@ Verdict check_main_lcore(const Cpus& cpus) {
 }  // namespace
 
 Verdict check_lcores(const std::optional<Cpus>& cpus, const std::vector<config::Group>& groups, Status lack) {
-  if (!cpus) {
-    return warn("cannot read `online` and `isolated` in /sys/devices/system/cpu",
-                "look for isolcpus with `cat /proc/cmdline`");
-  }
+  if (!cpus) return unknown_cpus();
   std::set<unsigned> lcores;
   std::set<unsigned> absent;
   std::set<unsigned> shared;
@@ -59,6 +61,15 @@ Verdict check_lcores(const std::optional<Cpus>& cpus, const std::vector<config::
                 how_to_isolate(lcores, *cpus));
   }
   return pass(fmt::format("every lcore's CPU is isolated: {}", cpu_list(lcores)));
+}
+
+Verdict check_group_cpus(const std::optional<Cpus>& cpus, const std::set<unsigned>& wanted) {
+  if (!cpus) return unknown_cpus();
+  std::set<unsigned> absent = wanted;
+  std::erase_if(absent, [&](unsigned cpu) { return cpus->online.contains(cpu); });
+  if (absent.empty()) return pass("every CPU that a group names is online: " + cpu_list(wanted));
+  return fail(fmt::format("there is no CPU {}; online are {}", cpu_list(absent), cpu_list(cpus->online)),
+              "change `lcore` in `groups`, or leave it out");
 }
 
 }  // namespace margay::doctor

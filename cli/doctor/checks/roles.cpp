@@ -56,6 +56,16 @@ void examine_gpudirect(Role& role, const config::Host& host, const Facts& facts,
   if (slot && port->pci) add(role, "iommu", check_iommu(*slot, *port->pci));
 }
 
+void examine_linux_stack(Role& role, const config::Config& config, const Facts& facts) {
+  add(role, "addresses", check_addresses(facts.sockets, config.network));
+  add(role, "socket_buffers", check_socket_buffers(facts.sockets));
+  std::set<unsigned> cpus;
+  for (const config::Group& group : config.groups) {
+    if (group.lcore) cpus.insert(*group.lcore);
+  }
+  if (!cpus.empty()) add(role, "lcores", check_group_cpus(facts.cpus, cpus));
+}
+
 }  // namespace
 
 Role examine_dpu(const config::Config& config, const Facts& facts) {
@@ -73,15 +83,21 @@ Role examine_dpu(const config::Config& config, const Facts& facts) {
   const Status lack = has_nic && !verbs_hosts.empty() ? Status::kFail : Status::kWarn;
 
   Role role;
-  add(role, "hugepages", check_hugepages(facts.hugepages, packet_bytes(config), lack));
-  add(role, "lcores", check_lcores(facts.cpus, config.groups, lack));
+  const bool uses_dpdk = config.network.stack == config::Stack::kDpdk;
+  if (uses_dpdk) {
+    add(role, "hugepages", check_hugepages(facts.hugepages, packet_bytes(config), lack));
+    add(role, "lcores", check_lcores(facts.cpus, config.groups, lack));
+  } else {
+    examine_linux_stack(role, config, facts);
+  }
   for (std::size_t index = 0; index < config.hosts.size(); ++index) {
     if (const auto& key = facts.keys[index]) add(role, "key_file", check_key(*key), &config.hosts[index]);
   }
   add(role, "kernel_names", check_kernel_names(config));
   if (verbs_hosts.empty()) return role;
 
-  add(role, "memlock", check_memlock(facts.lockable_bytes, mirrors, has_nic ? packet_bytes(config) : 0));
+  add(role, "memlock",
+      check_memlock(facts.lockable_bytes, mirrors, uses_dpdk && has_nic ? packet_bytes(config) : 0));
   if (!examine_rdma_devices(role, facts.rdma)) return role;
   for (const config::Host* host : verbs_hosts) {
     examine_port(role, facts.rdma, *host, check_gid_to_reach(facts.rdma, host->address.address.as_v4()));

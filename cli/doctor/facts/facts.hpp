@@ -38,6 +38,14 @@ struct Kernel {
   bool peermem = false;
 };
 
+/// What Linux allows the sockets of the linux stack.
+struct Sockets {
+  std::optional<std::vector<IpNetwork>> local;  ///< The addresses that they can be bound to.
+  bool has_ipv6 = false;
+  std::optional<std::uint64_t> rmem_max;
+  std::optional<std::uint64_t> wmem_max;
+};
+
 struct PciDevice {
   /// From the host bridge ("pci0000:00") through each bridge's address to the device's own.
   std::vector<std::string> path;
@@ -102,6 +110,7 @@ struct Facts {
   std::optional<std::uint64_t> lockable_bytes;
   std::optional<Cpus> cpus;
   Kernel kernel;
+  Sockets sockets;
   Rdma rdma;
   Probe probe;
   std::vector<LoadedKernels> service_kernels;       ///< One for each host; empty where it was not tried.

@@ -12,6 +12,7 @@ Hugepages read_hugepages(const Tree& tree);
 std::optional<std::uint64_t> read_lockable_bytes(const Tree& tree);
 std::optional<Cpus> read_cpus(const Tree& tree);
 Kernel read_kernel(const Tree& tree);
+Sockets read_sockets(const Tree& tree);
 std::optional<Key> read_key(const config::Host& host);
 Rdma read_rdma(const Tree& tree);
 /// The PCI function that a sysfs link leads to, or below which it ends, as a scalable function's does.

@@ -1,6 +1,6 @@
 """A client for services that use margay's own framing.
 
-with margay.Client("198.18.0.2", 11111) as client:
+with margay.Client("127.0.0.1", 7070) as client:
     reply = client.call(b"hello")
 """
 

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import ipaddress
 import math
 import operator
 import secrets
@@ -46,26 +47,38 @@ def checked_timeout(seconds: float) -> float:
     return seconds
 
 
+def look_up(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
+    """A name with addresses of both families stands for its IPv4 one, so `localhost` is 127.0.0.1."""
+    if host.startswith("[") and host.endswith("]"):
+        host = host[1:-1]
+    found = socket.getaddrinfo(host or None, operator.index(port), type=socket.SOCK_DGRAM)
+    family, _, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+    return family, address
+
+
 class Client:
     """One UDP socket, and so one flow, to a service with `framing: margay`. Use it from one thread at a time.
 
-    `timeout` is in seconds from the sending of each request. The default outlasts a service's default of 5,
-    so that the service's own verdict arrives first. No request is ever sent twice.
+    `host` is an IPv4 or IPv6 address, or a name. `timeout` is in seconds from the sending of each request.
+    The default outlasts a service's default of 5, so that the service's own verdict arrives first. No request
+    is ever sent twice.
     """
 
     def __init__(self, host: str, port: int, *, timeout: float = 6.0) -> None:
         if not 0 < port < 65536:
             raise ValueError(f"port must be from 1 to 65535, not {port!r}")
         self._timeout = checked_timeout(timeout)
-        self._peer = f"{host}:{port}"
+        self._peer = f"[{host.strip('[]')}]:{port}" if ":" in host else f"{host}:{port}"
+        family, address = look_up(host, port)
+        self._is_group = ipaddress.ip_address(address[0]).is_multicast
         # A random start, so that late replies to the port's last owner match nothing.
         self._last_id = secrets.randbits(63)
         self._unanswered: dict[int, Request] = {}
         self._largest_datagram = HEADER.size
-        self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        self._socket = socket.socket(family, socket.SOCK_DGRAM)
         try:
             # Once connected, the socket hears ICMP errors and no other sender.
-            self._socket.connect((host, port))
+            self._socket.connect(address)
         except BaseException:
             self._socket.close()
             raise
@@ -177,6 +190,8 @@ class Client:
         return (len(self._unanswered) + 1) * charge > self._room_bytes * 3 // 4
 
     def _start(self, body: Buffer, timeout: float) -> Request:
+        if self._is_group:
+            raise ValueError(f"{self._peer} is a multicast group, which never answers its caller; use send()")
         if not self._unanswered:
             # Discard a refusal left by earlier traffic: the service may have started since.
             self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
@@ -222,7 +237,8 @@ class Client:
                 else:
                     return NoReply(
                         f"{self._peer}: no reply within {request.timeout:g} s; "
-                        "check the udp_port, and that the request fits eight frames"
+                        "check the udp_port, that the service has no reply_to, "
+                        "and with DPDK that the request fits eight frames"
                     )
             return request.outcome
         finally:

@@ -27,7 +27,7 @@ class BadRequest(StatusError):
 
 
 class TooLarge(StatusError):
-    """The request exceeds the service's `max_request` or a datagram, or its reply exceeds eight frames."""
+    """The request exceeds the service's `max_request` or a datagram, or its reply is too long to send."""
 
     status = 2
 
@@ -70,7 +70,10 @@ _FAILURES = {
     kind.status: (kind, text)
     for kind, text in [
         (BadRequest, "bad request; check the body's size and layout against the kernel's"),
-        (TooLarge, "too large; the request must fit max_request, and the reply eight frames"),
+        (
+            TooLarge,
+            "too large; the request must fit max_request, and the reply a datagram (with DPDK, eight frames)",
+        ),
         (Busy, "busy; retry later or use a smaller window"),
         (NoHost, "no host is connected; check that margay-host is running"),
         (HostLost, "the host was lost while it held the request"),
