@@ -134,6 +134,7 @@ DpdkPort::DpdkPort(const config::Config& config)
   mac_is_shared_ = capabilities.driver == "net_tap";
   // Clients may still hold fragments from the last run, so each starts elsewhere.
   ip_ids_ = std::make_unique<std::atomic<std::uint16_t>>(static_cast<std::uint16_t>(rte_rand()));
+  neighbourhood_ = std::make_unique<Neighbourhood>(config, plan.isolated);
 
   // rte_flow wants isolation first. But net_tap, until it has queues, agrees and keeps its catch-all rules.
   const bool isolates_late = capabilities.driver == "net_tap";
@@ -251,7 +252,9 @@ DpdkEdge DpdkPort::edge(unsigned queue) const {
            static_cast<std::uint16_t>(queue),
            {network_, mac_, mac_is_shared_},
            checksum_offload_,
-           *ip_ids_},
+           *ip_ids_,
+           *neighbourhood_,
+           *pools_[queue].frames},
           *pools_[queue].joined};
 }
 

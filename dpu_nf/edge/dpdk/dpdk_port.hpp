@@ -53,6 +53,7 @@ class DpdkPort {
   bool checksum_offload_ = false;
   bool mac_is_shared_ = false;
   std::unique_ptr<std::atomic<std::uint16_t>> ip_ids_;
+  std::unique_ptr<Neighbourhood> neighbourhood_;
   std::vector<Pools> pools_;
   std::unique_ptr<const std::uint16_t, ClosePort>
       closer_;  ///< The port holds mbufs, so it closes before they go.

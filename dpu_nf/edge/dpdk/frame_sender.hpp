@@ -5,9 +5,11 @@
 
 #include "config/packet_memory.hpp"
 #include "edge/dpdk/frame.hpp"
+#include "edge/dpdk/neighbourhood.hpp"
 #include "fixed_queue.hpp"
 
 struct rte_mbuf;
+struct rte_mempool;
 
 namespace margay::nf {
 
@@ -18,6 +20,8 @@ struct PortQueue {
   Identity self;
   bool checksum_offload;
   std::atomic<std::uint16_t>& ip_ids;  ///< Numbers the fragmented replies of all the port's queues.
+  Neighbourhood& neighbourhood;
+  rte_mempool& frames;  ///< The queue's own.
 };
 
 /// Makes frames of sends, and gives them to a transmit queue. A port tells that its queue is full only by

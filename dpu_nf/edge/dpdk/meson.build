@@ -6,6 +6,7 @@ nf_dpdk = declare_dependency(
   link_with: static_library('nf_dpdk',
     'answer.cpp',
     'claim.cpp',
+    'discovery/memberships.cpp',
     'dpdk_edge.cpp',
     'dpdk_port.cpp',
     'eal.cpp',
@@ -17,6 +18,8 @@ nf_dpdk = declare_dependency(
     'frame_sender.cpp',
     'kernel_interface.cpp',
     'link_watch.cpp',
+    'multicast.cpp',
+    'next_hops.cpp',
     'numa.cpp',
     'reassembler.cpp',
     # DPDK 22.11 calls rte_ipv4_fragment_copy_nonseg_packet experimental. It is stable in 24.11.
