@@ -83,5 +83,5 @@ def test_a_cpu_that_a_group_names_must_be_online(examine):
 
 
 def test_no_mbufs_count_as_locked_memory(examine, machine):
-    machine.set_memlock(8 * MIB)
+    machine.set_memlock(32 * MIB)
     assert examine(hosts=[config.host(**VERBS)])["memlock"].status == "pass"
