@@ -28,6 +28,7 @@ struct Loaded {
 
 /// Looks without binding or connecting, since a running host may have the socket.
 void check_socket_path(const config::Host& host) {
+  if (config::names_abstract_socket(host.socket_path)) return;
   const auto refusal = [&](const std::string& cause) {
     return UsageError{
         "{}: could not listen on {}: {}; `endpoint` must name a socket in a folder that this user can write",

@@ -37,7 +37,11 @@ void Server::tend() {
   if (Clock::now() >= next_look_) look_at_workers();
   connections_.remove_if([](const DpuConnection& connection) { return connection.finished(); });
   if (!listener_) return;
-  if (std::optional<FileDescriptor> socket = listener_->accept(kLookInterval)) take_in(std::move(*socket));
+  try {
+    if (std::optional<FileDescriptor> socket = listener_->accept(kLookInterval)) take_in(std::move(*socket));
+  } catch (const Error& error) {
+    log_.refused("a connection", error.what());
+  }
 }
 
 void Server::look_at_workers() {

@@ -79,10 +79,13 @@ struct Rdma {
   std::optional<unsigned> read_depth;
 };
 
+/// Whether an shm `endpoint` is a name in Linux's abstract namespace, where a socket has no file.
+inline bool names_abstract_socket(const std::string& endpoint) { return endpoint.starts_with('@'); }
+
 struct Host {
   std::string name;
   LinkKind link = LinkKind::kShm;
-  std::filesystem::path socket_path;  ///< The endpoint of an shm link.
+  std::filesystem::path socket_path;  ///< The endpoint of an shm link: absolute, or @NAME.
   IpEndpoint address;                 ///< The endpoint of a verbs link, which is IPv4.
   Backend backend = Backend::kAuto;
   unsigned device = 0;

@@ -32,6 +32,11 @@ Path read_path(const Field& field, const Path& directory) {
 }
 
 Path read_socket_path(const Field& field, const Path& directory) {
+  if (const std::string& text = field.text("the path of a file"); names_abstract_socket(text)) {
+    if (text.size() == 1 || text.size() > kMaxSocketPathBytes)
+      field.expected(fmt::format("a name of 1 to {} bytes after the @", kMaxSocketPathBytes - 1));
+    return text;
+  }
   Path path = read_path(field, directory);
   if (path.native().size() > kMaxSocketPathBytes) {
     field.expected(

@@ -24,6 +24,22 @@ namespace {
 /// poll takes its milliseconds as an int.
 constexpr Duration kLongestPoll = std::chrono::hours{1};
 
+bool is_abstract(const config::Host& host) {
+  return host.link == config::LinkKind::kShm && config::names_abstract_socket(host.socket_path);
+}
+
+/// An abstract socket has no permissions: anyone may connect to one, or take a name that is free. So both
+/// ends ask Linux who the other is.
+void require_own_user(const FileDescriptor& socket) {
+  ucred peer{};
+  socklen_t bytes = sizeof peer;
+  checked(getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &bytes), "ask whose socket it is");
+  if (peer.uid != geteuid()) {
+    throw Error{"process {} belongs to user {}, and an @ `endpoint` is for one user alone", peer.pid,
+                peer.uid};
+  }
+}
+
 /// A host's endpoint in the form that the socket calls take.
 class Endpoint {
  public:
@@ -35,7 +51,11 @@ class Endpoint {
     sockaddr_un local{};
     local.sun_family = AF_UNIX;
     host.socket_path.native().copy(local.sun_path, sizeof local.sun_path - 1);
+    if (is_abstract(host)) local.sun_path[0] = '\0';
     store(local);
+    // Every byte of an abstract name counts, even a zero (unix(7)).
+    if (is_abstract(host))
+      bytes_ = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + host.socket_path.native().size());
   }
 
   [[nodiscard]] FileDescriptor make_socket() const {
@@ -144,6 +164,7 @@ Stream Stream::connect(const config::Host& host, Time deadline, std::stop_token 
     throw Error{"cannot connect to {}: {}; {}", endpoint_text(host), errno_text(cause),
                 connect_remedy(cause)};
   }
+  if (is_abstract(host)) require_own_user(stream.socket_);
   return stream;
 }
 
@@ -212,10 +233,10 @@ void Stream::wait_for_close() {
   ready_by(POLLRDHUP, Time::max());
 }
 
-Listener::Listener(const config::Host& host) {
+Listener::Listener(const config::Host& host) : abstract_{is_abstract(host)} {
   const Endpoint endpoint{host};
   socket_ = endpoint.make_socket();
-  const bool local = host.link == config::LinkKind::kShm;
+  const bool local = host.link == config::LinkKind::kShm && !abstract_;
   const FileDescriptor turn = local ? lock_folder_of(host.socket_path) : FileDescriptor{};
   if (local) {
     // Linux gives the file the mode of the socket, so it is never open to others.
@@ -242,6 +263,7 @@ std::optional<FileDescriptor> Listener::accept(Duration wait) {
   pollfd watched{socket_.get(), POLLIN, 0};
   if (poll(&watched, 1, poll_milliseconds(wait)) <= 0) return std::nullopt;
   FileDescriptor accepted{accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+  if (accepted && abstract_) require_own_user(accepted);
   if (accepted) return accepted;
   // Out of descriptors, the socket stays readable; do not spin on it.
   std::this_thread::sleep_for(wait);

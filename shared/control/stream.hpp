@@ -61,10 +61,12 @@ class Listener {
   Listener& operator=(const Listener&) = delete;
   ~Listener();
 
+  /// Throws if another user has connected to an abstract socket, which harms nothing.
   std::optional<FileDescriptor> accept(Duration wait);
 
  private:
   FileDescriptor socket_;
+  bool abstract_;
   std::filesystem::path path_;
 };
 
