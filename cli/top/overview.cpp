@@ -1,6 +1,7 @@
 #include "top/overview.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/errors.hpp"
@@ -10,6 +11,7 @@ namespace margay::top {
 namespace {
 
 constexpr std::size_t kLongestHistory = 240;
+constexpr std::array kFramesThatAreNoLoss{"arp", "ping", "neighbour", "group_query"};
 
 bool only_grows(std::string_view name) {
   return name.ends_with("_total") || name.ends_with("_bucket") || name.ends_with("_count") ||
@@ -37,7 +39,7 @@ class Sorter {
     if (name == "port_no_mbuf_total") overview.lost_frames["no_mbuf"] = counter;
     if (name == "other_frames_total") {
       const std::string kind = sample.label("kind");
-      if (kind != "arp" && kind != "ping") overview.lost_frames[kind] = counter;
+      if (std::ranges::count(kFramesThatAreNoLoss, kind) == 0) overview.lost_frames[kind] = counter;
     }
   }
 

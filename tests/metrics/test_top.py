@@ -41,6 +41,8 @@ def steady_page(step, names=("echo",)):
         f'lcore_seconds_total{{queue="3"}} {2 * step}',
         f'lcore_busy_seconds_total{{queue="3"}} {step / 2}',
     ]
+    kinds = "arp", "ping", "neighbour", "group_query"
+    lines += [f'other_frames_total{{kind="{kind}"}} {step + 1}' for kind in kinds]
     for name in names:
         growing = {"requests_total": 25000, "replies_total": 24000, "one_way_total": 600}
         growing |= {"batch_requests_sum": 900, "batch_requests_count": 200}

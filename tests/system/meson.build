@@ -1,7 +1,12 @@
 count_plug_in = shared_module('count', 'count.cpp', dependencies: kernel_header, override_options: cold)
+# It is loaded into programs that were built with no sanitizer too.
+flow_recorder = shared_module('flow_recorder', 'flow_recorder.cpp',
+  dependencies: dpdk.partial_dependency(compile_args: true, includes: true),
+  override_options: cold + ['b_sanitize=none'],
+)
 
 foreach name : [
-  'accept', 'command_line', 'fragments', 'frames', 'framings', 'groups', 'lifecycle', 'lynx', 'port', 'sockperf',
+  'accept', 'beside_linux', 'command_line', 'fragments', 'frames', 'framings', 'groups', 'lifecycle', 'lynx', 'port', 'sockperf',
   'telemetry',
 ]
   test(
@@ -9,7 +14,7 @@ foreach name : [
     python,
     args: [pytest, '--junit-xml', test_results / f'system_@name@.xml', files(f'test_@name@.py')],
     env: test_env,
-    depends: [programs, count_plug_in],
+    depends: [programs, count_plug_in, flow_recorder],
     suite: name == 'accept' ? ['system', 'scripts'] : 'system',
     is_parallel: name == 'telemetry',
     timeout: 600,

@@ -1,5 +1,6 @@
 """VLANs, jumbo frames, a link that drops, and what a port cannot do."""
 
+import re
 import socket
 import struct
 
@@ -149,6 +150,47 @@ def test_the_log_says_who_answers_arp(site):
     site.configure(ECHO)
     site.start_nf()
     assert "not isolated: margay-nf takes all its traffic, and answers ARP and ping" in site.nf.log
+
+
+BOTH = [f"{wire.DPU_ADDRESS}/{wire.PREFIX}", f"{wire.DPU_ADDRESS6}/{wire.PREFIX6}"]
+
+
+def test_an_address_that_linux_has_too_is_warned_of(site):
+    site.lay_wire()
+    wire.enable_ipv6()
+    site.configure(ECHO, network={"address": [*BOTH, f"{wire.CLIENT_ADDRESS6}/{wire.PREFIX6}"]})
+    site.start_nf()
+    assert re.findall(r"Linux has (\S+) too", site.nf.log) == [wire.CLIENT_ADDRESS6]
+
+
+def test_every_address_is_kept_from_a_second_margay(site):
+    site.serve(ECHO, network={"address": BOTH})
+    file = config.write(site.folder, [ECHO], network={"address": ["198.18.0.3/24", BOTH[1]]}, name="2.yaml")
+    second = site.adopt(programs.Nf(file, programs.eal_arguments(site.wire.vdev)))
+    assert second.wait() == 1
+    assert f"{wire.DPU_ADDRESS6} on {wire.DPU_INTERFACE} is in use by another margay-nf" in second.log
+
+
+def test_linux_lets_the_groups_in_for_a_driver_with_no_filter_until_the_end(site):
+    def macs():
+        return set(re.findall(r"link +(\S+)", run("ip", "maddress", "show", "dev", wire.DPU_INTERFACE)))
+
+    site.lay_wire()
+    before = macs()
+    site.configure(ECHO | {"multicast": ["239.1.2.3", "239.129.2.3", "ff15::123"]}, network={"address": BOTH})
+    site.start_nf()
+    groups = {"01:00:5e:01:02:03", "33:33:00:00:01:23"}
+    assert macs() == before | groups | {"01:00:5e:00:00:01", "33:33:00:00:00:01", "33:33:ff:00:00:02"}
+    site.finish()
+    assert macs() == before
+
+
+@pytest.mark.parametrize("driver", ["tap"])
+@pytest.mark.parametrize("keys", [{}, {"multicast": "239.1.2.3"}])
+def test_a_driver_with_no_list_lets_all_multicast_in_only_if_a_group_is_heard(site, keys):
+    site.configure(ECHO | keys)
+    site.start_nf()
+    assert ("ALLMULTI" in run("ip", "link", "show", wire.CLIENT_INTERFACE)) == bool(keys)
 
 
 STEERED = [config.group(0, [ECHO]) | {"udp_ports": [ECHO["udp_port"]]}, config.group(1, [FRAMED])]

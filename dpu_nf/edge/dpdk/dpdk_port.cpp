@@ -8,6 +8,7 @@
 #include <rte_random.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/errors.hpp"
@@ -15,6 +16,7 @@
 #include "config/scalars.hpp"
 #include "edge/dpdk/claim.hpp"
 #include "edge/dpdk/kernel_interface.hpp"
+#include "edge/dpdk/multicast_filter.hpp"
 
 namespace margay::nf {
 namespace {
@@ -44,15 +46,22 @@ std::uint16_t find_port(const config::Network& network) {
 }
 
 /// Two processes with one address on one interface would both answer each request.
-FileDescriptor claim_address(const config::Network& network, const rte_eth_dev_info& device) {
+std::vector<FileDescriptor> claim_addresses(const config::Network& network, const rte_eth_dev_info& device) {
   const auto interface = find_kernel_interface(device.if_index);
   if (!interface) return {};  // Then the driver lets only one process have the port.
-  const std::string address = to_string(network.addresses.front().address);
-  if (auto held = claim(fmt::format("{}/{}/{}", device.if_index, network.vlan.value_or(0), address)))
-    return std::move(*held);
-  throw Error{
-      "{} on {} is in use by another margay-nf; stop that one, or give this one another port or `address`",
-      address, interface->name};
+  std::vector<FileDescriptor> claims;
+  for (const IpNetwork& own : network.addresses) {
+    const std::string address = to_string(own.address);
+    auto held = claim(fmt::format("{}/{}/{}", device.if_index, network.vlan.value_or(0), address));
+    if (!held) {
+      throw Error{
+          "{} on {} is in use by another margay-nf; stop that one, or give this one another port or "
+          "`address`",
+          address, interface->name};
+    }
+    claims.push_back(std::move(*held));
+  }
+  return claims;
 }
 
 void require_queues(const config::Config& config, const rte_eth_dev_info& device) {
@@ -90,24 +99,36 @@ void refuse_shared_buffers(const rte_eth_dev_info& device) {
       "replies are written over their requests, so each frame needs its own buffer; remove mprq_en"};
 }
 
-PortCapabilities capabilities_of(std::uint16_t port, const rte_eth_dev_info& device) {
-  PortCapabilities capabilities{
-      device.driver_name, {}, can_isolate(port), flow_hashes(device.flow_type_rss_offloads) != 0};
+PortCapabilities capabilities_of(std::uint16_t port, const config::Network& network,
+                                 const rte_eth_dev_info& device) {
+  const bool has_rss = std::ranges::all_of(network.addresses, [&](const IpNetwork& served) {
+    return flow_hashes(device.flow_type_rss_offloads, served.address) != 0;
+  });
+  PortCapabilities capabilities{device.driver_name, {}, can_isolate(port), has_rss};
   rte_ether_addr own{};
   check(rte_eth_macaddr_get(port, &own), "read the port's MAC address");
   std::memcpy(capabilities.mac.data(), &own, capabilities.mac.size());
   return capabilities;
 }
 
-void warn_if_nobody_answers_arp(const config::Network& network, const rte_eth_dev_info& device) {
-  if (kernel_has_address(network.addresses.front().address.as_v4())) return;
-  const std::string address = to_string(network.addresses.front().address);
+/// Exactly one of Linux and margay-nf must answer for an address.
+void warn_of_wrong_holder(const IpNetwork& own, const config::Network& network,
+                          const rte_eth_dev_info& device, bool isolated) {
+  if (kernel_has_address(own.address) == isolated) return;
+  const char* question = own.address.is_v4() ? "ARP" : "neighbour discovery";
+  if (!isolated) {
+    spdlog::warn(
+        "Linux has {} too, so it may also answer {} for it, and it keeps this machine's own requests; remove "
+        "it "
+        "with `ip address delete`, or serve through Linux with `stack: linux`",
+        to_string(own.address), question);
+    return;
+  }
   const auto interface = find_kernel_interface(device.if_index);
   spdlog::warn(
-      "no kernel interface has {0}, so nobody answers ARP for it; run `ip address add {0}/{1} dev {2}{3}`, "
-      "or set "
+      "no interface of Linux's has {}, so nobody answers {} for it; run `ip address add {} dev {}{}`, or set "
       "`isolate: off`",
-      address, network.addresses.front().prefix, interface ? interface->name : "INTERFACE",
+      to_string(own.address), question, to_string(own), interface ? interface->name : "INTERFACE",
       network.vlan ? fmt::format(".{}", *network.vlan) : "");
 }
 
@@ -124,11 +145,11 @@ DpdkPort::DpdkPort(const config::Config& config)
     : config_{config}, network_{config.network}, port_{find_port(network_)}, closer_{&port_} {
   rte_eth_dev_info device{};
   check(rte_eth_dev_info_get(port_, &device), "query the port");
-  claim_ = claim_address(network_, device);
+  claims_ = claim_addresses(network_, device);
   require_queues(config, device);
   require_mtu(network_, device);
   refuse_shared_buffers(device);
-  const PortCapabilities capabilities = capabilities_of(port_, device);
+  const PortCapabilities capabilities = capabilities_of(port_, network_, device);
   const FlowPlan plan = plan_flows(config, capabilities);
   mac_ = capabilities.mac;
   mac_is_shared_ = capabilities.driver == "net_tap";
@@ -148,6 +169,11 @@ DpdkPort::DpdkPort(const config::Config& config)
   check(rte_eth_dev_start(port_), "start the port");
   log_start(device, plan.isolated);
   rules_ = install(plan, port_, {network_, mac_}, device.flow_type_rss_offloads);
+  if (plan.isolated) {
+    linux_discovery_.emplace(config, device.if_index, neighbourhood_->next_hops);
+  } else {
+    multicast_filter_ = open_multicast_filter(port_, device, config);
+  }
 }
 
 void DpdkPort::log_start(const rte_eth_dev_info& device, bool isolated) const {
@@ -159,11 +185,13 @@ void DpdkPort::log_start(const rte_eth_dev_info& device, bool isolated) const {
                checksum_offload_ ? "the driver" : "software");
   if (isolated) {
     spdlog::info(
-        "the port is isolated: the kernel answers ARP and ping, and keeps all but the services' traffic");
-    warn_if_nobody_answers_arp(network_, device);
+        "the port is isolated: the kernel answers ARP and ping{}, and keeps all but the services' traffic",
+        network_.has_ipv6() ? ", does neighbour discovery" : "");
   } else {
-    spdlog::info("the port is not isolated: margay-nf takes all its traffic, and answers ARP and ping");
+    spdlog::info("the port is not isolated: margay-nf takes all its traffic, and answers ARP and ping{}",
+                 network_.has_ipv6() ? ", and does neighbour discovery" : "");
   }
+  for (const IpNetwork& own : network_.addresses) warn_of_wrong_holder(own, network_, device, isolated);
 }
 
 void DpdkPort::configure(const rte_eth_dev_info& device, std::uint16_t queues) {
@@ -177,8 +205,11 @@ void DpdkPort::configure(const rte_eth_dev_info& device, std::uint16_t queues) {
   if (network_.vlan) settings.rxmode.offloads |= device.rx_offload_capa & RTE_ETH_RX_OFFLOAD_VLAN_STRIP;
   settings.txmode.offloads = checksum_offload_ ? kTxChecksums : 0;
   // net_af_packet refuses RSS, and spreads flows without it.
-  const std::uint64_t hashes =
-      flow_hashes(device.flow_type_rss_offloads) | address_hashes(device.flow_type_rss_offloads);
+  std::uint64_t hashes = 0;
+  for (const IpNetwork& own : network_.addresses) {
+    hashes |= flow_hashes(device.flow_type_rss_offloads, own.address) |
+              address_hashes(device.flow_type_rss_offloads, own.address);
+  }
   if (queues > 1 && hashes != 0) {
     settings.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
     settings.rx_adv_conf.rss_conf.rss_hf = hashes;

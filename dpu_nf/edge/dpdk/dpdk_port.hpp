@@ -6,6 +6,7 @@
 #include "base/handles.hpp"
 #include "edge/dpdk/dpdk_edge.hpp"
 #include "edge/dpdk/flow_rules.hpp"
+#include "edge/dpdk/linux_discovery.hpp"
 #include "metrics/port_counters.hpp"
 
 struct rte_eth_dev_info;
@@ -48,7 +49,7 @@ class DpdkPort {
   const config::Config& config_;
   const config::Network& network_;
   std::uint16_t port_;
-  FileDescriptor claim_;
+  std::vector<FileDescriptor> claims_;
   config::MacAddress mac_{};
   bool checksum_offload_ = false;
   bool mac_is_shared_ = false;
@@ -58,6 +59,8 @@ class DpdkPort {
   std::unique_ptr<const std::uint16_t, ClosePort>
       closer_;  ///< The port holds mbufs, so it closes before they go.
   InstalledRules rules_;
+  FileDescriptor multicast_filter_;
+  std::optional<LinuxDiscovery> linux_discovery_;  ///< Only while the port is isolated.
 };
 
 }  // namespace margay::nf

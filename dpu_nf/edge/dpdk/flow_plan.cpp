@@ -1,5 +1,7 @@
 #include "edge/dpdk/flow_plan.hpp"
 
+#include <algorithm>
+
 #include "base/errors.hpp"
 #include "base/text.hpp"
 
@@ -23,6 +25,14 @@ void require_isolation(const config::Network& network, const PortCapabilities& p
   }
 }
 
+std::vector<IpAddress> destinations_of(const config::Network& network, const config::Service& service) {
+  std::vector<IpAddress> destinations;
+  destinations.reserve(network.addresses.size() + service.multicast.size());
+  for (const IpNetwork& own : network.addresses) destinations.push_back(own.address);
+  destinations.insert(destinations.end(), service.multicast.begin(), service.multicast.end());
+  return destinations;
+}
+
 }  // namespace
 
 FlowPlan plan_flows(const config::Config& config, const PortCapabilities& port) {
@@ -41,17 +51,22 @@ FlowPlan plan_flows(const config::Config& config, const PortCapabilities& port) 
     }
     plan.rules.push_back(std::move(rule));
   };
-  for (const config::Service& service : config.services)
-    steer({service.udp_port, queues_of(config, service)});
-  if (config::Queues queues = fragment_queues(config); !queues.empty())
-    steer({std::nullopt, std::move(queues)});
+  std::vector<IpAddress> fragmented;
+  for (const config::Service& service : config.services) {
+    for (const IpAddress& destination : destinations_of(network, service)) {
+      steer({destination, service.udp_port, queues_of(config, service)});
+      if (takes_fragments(config, service) && std::ranges::count(fragmented, destination) == 0)
+        fragmented.push_back(destination);
+    }
+  }
+  for (const IpAddress& destination : fragmented) steer({destination, std::nullopt, fragment_queues(config)});
   return plan;
 }
 
 std::string describe(const FlowRule& rule) {
-  return fmt::format("{} to queue(s) {}",
+  return fmt::format("{} to queue(s) {} (for {})",
                      rule.udp_port ? fmt::format("UDP port {}", *rule.udp_port) : "IP fragments",
-                     listed(rule.queues));
+                     listed(rule.queues), to_string(rule.destination));
 }
 
 }  // namespace margay::nf

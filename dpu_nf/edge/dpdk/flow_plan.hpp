@@ -13,11 +13,12 @@ struct PortCapabilities {
   std::string driver;
   config::MacAddress mac{};
   bool can_isolate = false;
-  bool has_rss = false;
+  bool has_rss = false;  ///< For each family that is served.
 };
 
-/// Sends some of the UDP for our address to `queues`.
+/// Sends some of the UDP for one of our addresses, or for a multicast group, to `queues`.
 struct FlowRule {
+  IpAddress destination;
   std::optional<std::uint16_t> udp_port;  ///< None matches the fragments, which hash on addresses only.
   config::Queues queues;
 
@@ -32,7 +33,7 @@ struct FlowPlan {
 /// Throws a UsageError if the port cannot do what the config asks.
 FlowPlan plan_flows(const config::Config& config, const PortCapabilities& port);
 
-/// Such as "UDP port 7000 to queue(s) 0, 1".
+/// Such as "UDP port 7000 to queue(s) 0, 1 (for 198.18.0.2)".
 std::string describe(const FlowRule& rule);
 
 }  // namespace margay::nf

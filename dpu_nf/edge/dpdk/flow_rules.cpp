@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "base/errors.hpp"
+#include "edge/dpdk/multicast.hpp"
 
 namespace margay::nf {
 namespace {
@@ -25,17 +26,17 @@ struct Match {
 class Pattern {
  public:
   Pattern(const FlowRule& rule, const Identity& self, std::optional<std::uint16_t> vlan) {
-    match_ethernet(self, vlan);
-    ip_.spec.hdr.dst_addr = rte_cpu_to_be_32(self.network.addresses.front().address.as_v4());
-    ip_.mask.hdr.dst_addr = ~0U;
-    ip_.spec.hdr.next_proto_id = IPPROTO_UDP;
-    ip_.mask.hdr.next_proto_id = 0xFF;
-    add(RTE_FLOW_ITEM_TYPE_IPV4, ip_);
-    if (rule.udp_port) {
-      match_port(*rule.udp_port);
+    const IpAddress& destination = rule.destination;
+    match_ethernet(destination.is_multicast() ? group_mac(destination) : self.mac, vlan,
+                   destination.is_v4() ? RTE_ETHER_TYPE_IPV4 : RTE_ETHER_TYPE_IPV6);
+    if (destination.is_v4()) {
+      match_ipv4(destination);
+      if (!rule.udp_port) match_ipv4_fragments();
     } else {
-      match_fragments();
+      match_ipv6(destination);
+      if (!rule.udp_port) match_ipv6_fragments();
     }
+    if (rule.udp_port) match_port(*rule.udp_port);
     items_.push_back({RTE_FLOW_ITEM_TYPE_END, nullptr, nullptr, nullptr});
   }
   Pattern(const Pattern&) = delete;
@@ -48,9 +49,9 @@ class Pattern {
     items_.push_back({type, &match.spec, nullptr, &match.mask});
   }
 
-  void match_ethernet(const Identity& self, std::optional<std::uint16_t> vlan) {
-    std::memcpy(&ethernet_.spec.hdr.dst_addr, self.mac.data(), self.mac.size());
-    std::memset(&ethernet_.mask.hdr.dst_addr, 0xFF, self.mac.size());
+  void match_ethernet(const config::MacAddress& mac, std::optional<std::uint16_t> vlan, std::uint16_t type) {
+    std::memcpy(&ethernet_.spec.hdr.dst_addr, mac.data(), mac.size());
+    std::memset(&ethernet_.mask.hdr.dst_addr, 0xFF, mac.size());
     add(RTE_FLOW_ITEM_TYPE_ETH, ethernet_);
     if (vlan) {
       vlan_.spec.hdr.vlan_tci = rte_cpu_to_be_16(*vlan);
@@ -58,9 +59,33 @@ class Pattern {
       add(RTE_FLOW_ITEM_TYPE_VLAN, vlan_);
     } else {
       // Without a type, mlx5 would match tagged frames too.
-      ethernet_.spec.hdr.ether_type = rte_cpu_to_be_16(std::uint16_t{RTE_ETHER_TYPE_IPV4});
+      ethernet_.spec.hdr.ether_type = rte_cpu_to_be_16(type);
       ethernet_.mask.hdr.ether_type = kWholeWord;
     }
+  }
+
+  void match_ipv4(const IpAddress& destination) {
+    ip_.spec.hdr.dst_addr = rte_cpu_to_be_32(destination.as_v4());
+    ip_.mask.hdr.dst_addr = ~0U;
+    ip_.spec.hdr.next_proto_id = IPPROTO_UDP;
+    ip_.mask.hdr.next_proto_id = 0xFF;
+    add(RTE_FLOW_ITEM_TYPE_IPV4, ip_);
+  }
+
+  /// The item after this one says what the next header is.
+  void match_ipv6(const IpAddress& destination) {
+    const IpAddress::Bytes bytes = destination.bytes();
+    std::memcpy(&ipv6_.spec.hdr.dst_addr, bytes.data(), bytes.size());
+    std::memset(&ipv6_.mask.hdr.dst_addr, 0xFF, bytes.size());
+    add(RTE_FLOW_ITEM_TYPE_IPV6, ipv6_);
+  }
+
+  /// mlx5 refuses a fragment header as the IPv6 item's `proto` (mlx5_flow_validate_item_ipv6). With no offset
+  /// given, this item matches every fragment.
+  void match_ipv6_fragments() {
+    fragment_.spec.hdr.next_header = IPPROTO_UDP;
+    fragment_.mask.hdr.next_header = 0xFF;
+    add(RTE_FLOW_ITEM_TYPE_IPV6_FRAG_EXT, fragment_);
   }
 
   void match_port(std::uint16_t port) {
@@ -71,7 +96,7 @@ class Pattern {
 
   /// mlx5 takes only this spelling (flow_dv_validate_item_ipv4): the range from 1 to all of the offset and
   /// the more-fragments flag.
-  void match_fragments() {
+  void match_ipv4_fragments() {
     constexpr std::uint16_t kFragmentBits = RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK;
     last_ip_ = ip_.spec;
     ip_.spec.hdr.fragment_offset = rte_cpu_to_be_16(std::uint16_t{1});
@@ -83,6 +108,8 @@ class Pattern {
   Match<rte_flow_item_vlan> vlan_;
   Match<rte_flow_item_ipv4> ip_;
   rte_flow_item_ipv4 last_ip_{};
+  Match<rte_flow_item_ipv6> ipv6_;
+  Match<rte_flow_item_ipv6_frag_ext> fragment_;
   Match<rte_flow_item_udp> udp_;
   std::vector<rte_flow_item> items_;
 };
@@ -91,7 +118,7 @@ rte_flow* create(const FlowRule& rule, std::uint16_t port, const Pattern& patter
                  std::uint64_t offered_hashes, rte_flow_error& error) {
   const rte_flow_action_queue one{rule.queues.front()};
   rte_flow_action_rss several{};
-  several.types = rule.udp_port ? flow_hashes(offered_hashes) : address_hashes(offered_hashes);
+  several.types = (rule.udp_port ? flow_hashes : address_hashes)(offered_hashes, rule.destination);
   several.queue_num = static_cast<std::uint32_t>(rule.queues.size());
   several.queue = rule.queues.data();
   const std::array actions{rule.queues.size() == 1 ? rte_flow_action{RTE_FLOW_ACTION_TYPE_QUEUE, &one}
@@ -128,12 +155,14 @@ void isolate(std::uint16_t port) {
   }
 }
 
-std::uint64_t address_hashes(std::uint64_t offered) {
-  return offered & (RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_FRAG_IPV4);
+std::uint64_t address_hashes(std::uint64_t offered, const IpAddress& address) {
+  return offered & (address.is_v4() ? RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_FRAG_IPV4
+                                    : RTE_ETH_RSS_IPV6 | RTE_ETH_RSS_FRAG_IPV6);
 }
 
-std::uint64_t flow_hashes(std::uint64_t offered) {
-  return offered & (RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_NONFRAG_IPV4_UDP);
+std::uint64_t flow_hashes(std::uint64_t offered, const IpAddress& address) {
+  return offered & (address.is_v4() ? RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_NONFRAG_IPV4_UDP
+                                    : RTE_ETH_RSS_IPV6 | RTE_ETH_RSS_NONFRAG_IPV6_UDP);
 }
 
 void DestroyFlow::operator()(rte_flow* flow) const {

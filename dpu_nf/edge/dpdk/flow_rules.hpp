@@ -15,9 +15,10 @@ namespace margay::nf {
 bool can_isolate(std::uint16_t port);
 void isolate(std::uint16_t port);
 
-/// The RSS types to hash on, of those that the port offers.
-std::uint64_t address_hashes(std::uint64_t offered);
-std::uint64_t flow_hashes(std::uint64_t offered);
+/// The RSS types to hash on for the family of `address`, of those that the port offers. Only the first
+/// fragment shows the ports, so all must be hashed on addresses if they are to meet on one queue.
+std::uint64_t address_hashes(std::uint64_t offered, const IpAddress& address);
+std::uint64_t flow_hashes(std::uint64_t offered, const IpAddress& address);
 
 struct DestroyFlow {
   std::uint16_t port;
