@@ -41,7 +41,7 @@ install_subdir('docs', install_dir: manual)
 install_symlink('config', pointing_to: '../../margay/config', install_dir: manual)
 
 summary({
-  'margay-nf': dpdk.found(),
+  'dpdk stack': dpdk.found(),
   'margay-host': build_host,
   'cuda backend': build_host and nvcc.found(),
   'tests': gtest.found(),

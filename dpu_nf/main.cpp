@@ -13,7 +13,8 @@ namespace {
 int run(const std::vector<std::string>& arguments) {
   CLI::App app{
       "Serves UDP requests from the workers of margay hosts.\n"
-      "Run it as: margay-nf EAL-ARGS -- --config FILE",
+      "Run it as: margay-nf EAL-ARGS -- --config FILE\n"
+      "or, with `stack: linux`: margay-nf --config FILE",
       "margay-nf"};
   app.set_version_flag("--version", "margay-nf " MARGAY_VERSION);
   app.footer(
@@ -30,9 +31,18 @@ int run(const std::vector<std::string>& arguments) {
     app.parse(std::vector<std::string>{arguments.rbegin(), std::make_reverse_iterator(ours)});
   } catch (const CLI::ParseError& error) {
     if (app.exit(error) == 0) return 0;
-    throw UsageError{"run it as: margay-nf EAL-ARGS -- --config FILE"};
+    throw UsageError{"run it as: margay-nf EAL-ARGS -- --config FILE, with no EAL-ARGS for `stack: linux`"};
   }
-  serve(config::read_file(config_file), {arguments.begin(), split ? dashes : ours});
+  const config::Config config = config::read_file(config_file);
+  std::vector<std::string> eal_arguments{arguments.begin(), split ? dashes : ours};
+  if (config.network.stack == config::Stack::kDpdk) {
+    serve_on_dpdk(config, std::move(eal_arguments));
+  } else if (eal_arguments.size() > 1) {
+    throw UsageError{"{}: `stack: linux` takes no EAL arguments; run it as: margay-nf --config FILE",
+                     config.network.where};
+  } else {
+    serve_on_linux(config);
+  }
   return 0;
 }
 

@@ -1,6 +1,6 @@
 write_prefetch = cpp.get_supported_arguments('-mprfchw')  # Or x86 prefetches for reading only.
 
-# This much builds without DPDK, so tests run the shipped loop on machines that lack it.
+# What both stacks share.
 nf_core = declare_dependency(
   include_directories: '.',
   compile_args: write_prefetch,
@@ -31,15 +31,28 @@ nf_core = declare_dependency(
   ),
 )
 
+subdir('edge/linux')
+linux_group = declare_dependency(
+  dependencies: nf_core,
+  link_with: static_library('linux_group', linux_edge_sources, 'group/linux_group.cpp',
+    dependencies: nf_core,
+    override_options: together,
+  ),
+)
+
+stacks = [linux_group]
 if dpdk.found()
   subdir('edge/dpdk')
   dpdk_group = declare_dependency(
     dependencies: nf_dpdk,
     link_with: static_library('dpdk_group', 'group/dpdk_group.cpp', dependencies: nf_dpdk),
   )
-  margay_nf = executable('margay-nf', 'main.cpp', 'metrics/endpoint.cpp', 'serve.cpp',
-    dependencies: [dpdk_group, cli11, dependency('libmicrohttpd', version: '>= 0.9.71', include_type: 'system')],
-    override_options: cold,
-    install: true,
-  )
+  stacks += dpdk_group
 endif
+
+margay_nf = executable('margay-nf', 'main.cpp', 'metrics/endpoint.cpp', 'serve_linux.cpp',
+  dpdk.found() ? 'serve_dpdk.cpp' : 'serve_dpdk_absent.cpp',
+  dependencies: [stacks, cli11, dependency('libmicrohttpd', version: '>= 0.9.71', include_type: 'system')],
+  override_options: cold,
+  install: true,
+)

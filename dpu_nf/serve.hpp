@@ -2,9 +2,11 @@
 
 #include "config/config.hpp"
 
+/// Each starts a loop for each group, serves until a stop signal, and logs the ledger.
 namespace margay::nf {
 
-/// Starts EAL, the port and a loop for each group, serves until a stop signal, and logs the ledger.
-void serve(const config::Config& config, std::vector<std::string> eal_arguments);
+/// `eal_arguments` begins with the program's name.
+void serve_on_dpdk(const config::Config& config, std::vector<std::string> eal_arguments);
+void serve_on_linux(const config::Config& config);
 
 }  // namespace margay::nf

@@ -39,8 +39,11 @@ class Supervisor::Keepers {
   Supervisor& owner_;
 };
 
-Supervisor::Supervisor(const config::Config& config, std::vector<GroupCore*> groups)
-    : config_{config}, groups_{std::move(groups)}, warned_of_{config.services.size()} {
+Supervisor::Supervisor(const config::Config& config, std::vector<GroupCore*> groups, ReadPort read_port)
+    : config_{config},
+      groups_{std::move(groups)},
+      read_port_{std::move(read_port)},
+      warned_of_{config.services.size()} {
   for (std::size_t host = 0; host < config.hosts.size(); ++host) {
     if (plans_.emplace_back(config, host, groups_).handoffs.empty()) plans_.pop_back();
   }
@@ -59,7 +62,7 @@ Duration Supervisor::run(const WaitForStop& wait_for_stop) {
   spdlog::info("{} is ready with {} group(s)", addresses_text(config_.network.addresses), groups_.size());
   announce_ready();
 
-  while (!wait_for_stop(kWarningInterval)) warn_of_drops(sum(read().groups));
+  while (!wait_for_stop(kWarningInterval)) warn_of_drops(read());
 
   enter(Phase::kDraining);
   const Time stopped = Clock::now();
@@ -80,9 +83,9 @@ void Supervisor::drain(const WaitForStop& wait_for_stop) const {
   spdlog::warn("a second signal cut the drain short; the requests in flight will fail");
 }
 
-Reading Supervisor::read(std::optional<PortCounters> port) const {
-  Reading reading{
-      .phase = phase_, .uptime = Clock::now() - began_, .groups = {}, .hosts_up = {}, .port = port};
+Reading Supervisor::read() const {
+  Reading reading{.phase = phase_, .uptime = Clock::now() - began_, .groups = {}, .hosts_up = {}, .port = {}};
+  if (read_port_) reading.port = read_port_();
   for (const GroupCore* group : groups_) reading.groups.push_back(group->snapshot());
   const std::scoped_lock lock{keepers_mutex_};
   for (std::size_t i = 0; i < plans_.size(); ++i) {
@@ -97,16 +100,24 @@ void Supervisor::enter(Phase phase) {
   for (GroupCore* group : groups_) group->set_receiving(phase == Phase::kReceiving);
 }
 
-void Supervisor::warn_of_drops(const Ledger& now) {
+void Supervisor::warn_of_drops(const Reading& reading) {
+  const Ledger now = sum(reading.groups);
   for (const std::string& line : drop_warnings(config_, warned_of_, now)) spdlog::warn("{}", line);
   warned_of_ = now;
+  if (config_.network.stack != config::Stack::kLinux || !reading.port) return;
+  if (const auto count = reading.port->missed - std::exchange(missed_, reading.port->missed); count > 0) {
+    spdlog::warn(
+        "Linux dropped {} datagram(s) at a full socket buffer: for bursts, raise net.core.rmem_max to "
+        "4194304; for a steady load, add groups",
+        count);
+  }
 }
 
-void Supervisor::log_ledger(std::optional<PortCounters> port) {
-  Reading reading = read(port);
+void Supervisor::log_ledger() {
+  Reading reading = read();
   // The last snapshot may be a millisecond short of the end.
   std::ranges::transform(groups_, reading.groups.begin(), &GroupCore::ledger);
-  warn_of_drops(sum(reading.groups));
+  warn_of_drops(reading);
   for (const std::string& line : ledger_lines(config_, reading)) spdlog::info("{}", line);
 }
 

@@ -21,6 +21,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "verbs: also runs over the verbs link, in the guest")
 
 
+def pytest_collection_modifyitems(config, items):
+    """The far end of a "linux" wire has no RDMA device. The DPUs of tests/faults join that stack to verbs."""
+    if config.getoption("--verbs"):
+        items[:] = [item for item in items if "linux" not in item.name.partition("[")[2]]
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item, call):
     """Whatever this machine lacks turns into a skip, wherever a test finds that out."""
@@ -37,6 +43,8 @@ class Site:
         self._stack = stack
         self._driver = driver
         self._queues = 1
+        self._addresses = []
+        self._plain_port = False
         self._clients = []
         self._link_keys = {}
         self.folder = stack.enter_context(namespace.scratch())
@@ -51,11 +59,25 @@ class Site:
         """Writes the file that programs started from now on will read."""
         keys.setdefault("hosts", [config.host(**self._link_keys | (host or {}))])
         self._queues = len(keys.get("groups", [None]))
+        network = keys.setdefault("network", {})
+        self._plain_port = not self._link_keys and not network.keys() & {"address", "vlan", "isolate"}
+        if self.on_linux:
+            keys["network"] = {"stack": "linux"} | network
+            self._addresses = network.get("address", [])
+            # Two CPUs are not enough to pin every test's groups.
+            for group in keys.get("groups", []):
+                group.pop("lcore", None)
         self.config = config.write(self.folder, services, **keys)
 
-    def lay_wire(self):
+    @property
+    def on_linux(self):
+        return self._driver == "linux"
+
+    def lay_wire(self, *linux_addresses):
+        """By default, Linux gets the addresses of the config."""
         if not self.wire:
             lay = {"af_packet": lambda: wire.veth(self._queues), "tap": wire.tap, "pcap": wire.jumbo}
+            lay["linux"] = lambda: wire.to_linux(*linux_addresses or self._addresses)
             self.wire = self.hold(lay[self._driver]())
         return self.wire
 
@@ -80,6 +102,8 @@ class Site:
         self.nf.wait_for_host()
 
     def client(self, service, address=wire.DPU_ADDRESS):
+        if address == wire.DPU_ADDRESS and self._plain_port and self.nf and not self.nf.ended:
+            wire.resolve_dpu()
         self._clients.append(self.hold(Client(service["udp_port"], address)))
         return self._clients[-1]
 
@@ -96,7 +120,7 @@ class Site:
 
 @pytest.fixture
 def driver():
-    """The DPDK driver. Parametrize a test on `driver` to choose "tap", or "pcap" for jumbo frames."""
+    """Parametrize a test on `driver` to choose DPDK's "tap", its "pcap" for jumbo frames, or "linux"."""
     return "af_packet"
 
 

@@ -98,6 +98,10 @@ concept Edge = requires(T edge, std::span<Arrival, kBurst> arrivals, EdgeCounter
   edge.release(handles);
 };
 
+/// An edge that can also sleep until a message comes, or for as long as it is told.
+template <class T>
+concept WaitingEdge = Edge<T> && requires(T edge, Duration limit) { edge.wait(limit); };
+
 /// The part of Edge for one that hands over only what it knows to be intact.
 struct ConfirmedOnArrival {
   static bool confirm(Message& /*message*/, EdgeCounters& /*counters*/) { return true; }

@@ -30,6 +30,14 @@ class Group : public GroupCore {
   void run(Idle policy, const std::stop_token& stop);
 
  private:
+  /// A host's answer wakes nobody, so the group sleeps long only while it holds no request.
+  void sleep(Duration nap) {
+    if constexpr (WaitingEdge<EdgeType>) {
+      if (receiving_) return edge_.wait(holds_requests() ? nap : kLongestSleep);
+    }
+    Idler::nap(nap);
+  }
+
   unsigned receive(Time now) {
     unsigned packets = 0;
     for (bool more = receiving_; more;) {
@@ -103,7 +111,7 @@ void Group<EdgeType>::run(Idle policy, const std::stop_token& stop) {
   Idler idler{policy};
   for (Time now = Clock::now(); !stop.stop_requested();) {
     const bool worked = poll_once(now) > 0;
-    idler.after_turn(worked);
+    idler.after_turn(worked, [this](Duration nap) { sleep(nap); });
     const Time began = std::exchange(now, Clock::now());
     ledger_.running += now - began;
     if (worked) ledger_.busy += now - began;

@@ -37,9 +37,7 @@ Ledger GroupCore::snapshot() const {
 void GroupCore::do_housekeeping(Time now) {
   next_housekeeping_ = now + std::chrono::milliseconds{1};
   receiving_ = receiving_wanted_;
-  at_rest_ = !receiving_ && std::ranges::all_of(ledger_.services, [](const ServiceLedger& service) {
-    return service.in_flight == 0;
-  });
+  at_rest_ = !receiving_ && !holds_requests();
   if (const std::unique_lock lock{snapshot_mutex_, std::try_to_lock}) snapshot_ = ledger_;
   for (RemoteHost& host : hosts_) host.follow_handoff();
   with_queues_.clear();

@@ -12,6 +12,8 @@ namespace margay::nf {
 /// Packets that one pass may receive, so that a flood cannot keep replies waiting. The bound grows with the
 /// services.
 inline constexpr unsigned kUsualPacketsPerPass = 64;
+/// How long an idle group may leave the control thread's orders unread.
+inline constexpr Duration kLongestSleep = std::chrono::milliseconds{10};
 
 /// The part of a group that does not depend on its edge's type.
 class GroupCore {
@@ -43,6 +45,10 @@ class GroupCore {
   /// each batch would be too small to repay its cost.
   [[nodiscard]] std::size_t packets_per_pass() const {
     return std::clamp<std::size_t>(8 * with_queues_.size(), kUsualPacketsPerPass, kMostPacketsPerPass);
+  }
+  [[nodiscard]] bool holds_requests() const {
+    return std::ranges::any_of(ledger_.services,
+                               [](const ServiceLedger& each) { return each.in_flight > 0; });
   }
 
   Ledger ledger_;

@@ -131,8 +131,10 @@ void add_port(Catalogue& list, const std::optional<PortCounters>& port, const Le
     list.add({{"kind", kFrameKinds[kind]}}, total.frames.counts[kind]);
   }
   if (!port) return;
-  list.metric("margay_port_missed_total", kCounter, kAlways, "Frames that found a receive queue full.")
+  list.metric("margay_port_missed_total", kCounter, kAlways,
+              "Frames that found a receive queue or socket full.")
       .add({}, port->missed);
+  if (!port->has_mbufs) return;
   list.metric("margay_port_no_mbuf_total", kCounter, kAlways, "Times that the driver could get no mbuf.")
       .add({}, port->no_mbuf);
   list.metric("margay_mbufs_in_use", kGauge, kAlways, "Packet buffers held, the port's own queues included.")

@@ -20,8 +20,10 @@ inline constexpr std::array<Reason, Tally<Drop>::kSize> kReasons{{
     {"not_a_request", nullptr},
     {"not_allowed", "the source is outside `network.allow`, or is no single other machine"},
     {"reply_too_long",
-     "a reply must fit eight frames, and under sockperf be no longer than its request (raise -m)"},
-    {"tx_full", "the port cannot send replies as fast as they are made, or its link is down"},
+     "a reply must fit one datagram (eight frames with dpdk), and under sockperf be no longer than its "
+     "request (raise -m)"},
+    {"tx_full",
+     "the port cannot send replies as fast as they are made, its link is down, or they have no route"},
     {"reassembly_full",
      "more requests were partway through their fragments than `backlog`; raise it, or find what loses "
      "fragments"},

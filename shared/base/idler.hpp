@@ -14,7 +14,17 @@ class Idler {
  public:
   explicit Idler(Idle policy) : policy_{policy} {}
 
-  void after_turn(bool worked) {
+  /// Not sleep_for, which resumes after a signal and adds the timer's slack each time. net_tap signals for
+  /// every frame, so traffic on one queue would keep another's lcore asleep.
+  static void nap(Duration length) {
+    const timespec time = to_timespec(length);
+    nanosleep(&time, nullptr);
+  }
+
+  void after_turn(bool worked) { after_turn(worked, nap); }
+
+  /// `sleep` is given the longest that a nap should last.
+  void after_turn(bool worked, const auto& sleep) {
     if (worked || policy_ == Idle::kPoll) {
       idle_turns_ = 0;
       return;
@@ -28,10 +38,7 @@ class Idler {
     if (idle < kYieldFor) {
       std::this_thread::yield();
     } else {
-      // Not sleep_for, which resumes after a signal and adds the timer's slack each time. net_tap signals
-      // for every frame, so traffic on one queue would keep another's lcore asleep.
-      const timespec nap{.tv_sec = 0, .tv_nsec = std::min(idle / 32, kLongestNap).count()};
-      nanosleep(&nap, nullptr);
+      sleep(std::min(idle / 32, kLongestNap));
     }
   }
 

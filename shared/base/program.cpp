@@ -53,8 +53,7 @@ bool wait_for_stop_signal(Duration limit) {
   // Another signal, or being stopped and continued, ends the wait early.
   for (const Time deadline = Clock::now() + limit;;
        limit = std::max(deadline - Clock::now(), Duration::zero())) {
-    const timespec timeout{.tv_sec = limit / std::chrono::seconds{1},
-                           .tv_nsec = (limit % std::chrono::seconds{1}).count()};
+    const timespec timeout = to_timespec(limit);
     if (sigtimedwait(&signals, nullptr, &timeout) > 0) return true;
     if (errno != EINTR) return false;
   }

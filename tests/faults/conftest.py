@@ -26,10 +26,12 @@ class Fleet:
         return config.host(name, key_file=self._key_file, **keys)
 
     def dpu_command(self, service, hosts, number=0):
-        """For a socket-nf that has `service` on 127.0.0.1, `number` ports above its own."""
+        """For a margay-nf that has `service` on 127.0.0.1, `number` ports above its own."""
         own = service | {"udp_port": service["udp_port"] + number}
-        path = config.write(self._site.folder, [own], hosts=hosts, name=f"dpu{number}.yaml")
-        return [programs.built("tests/socket-nf"), path]
+        own.setdefault("max_request", 1472)  # As on DPDK, which the host's copy of the file may name.
+        network = {"stack": "linux", "address": "127.0.0.1"}
+        path = config.write(self._site.folder, [own], hosts=hosts, network=network, name=f"dpu{number}.yaml")
+        return [programs.built(programs.NF), "--config", path]
 
     def start_dpu(self, service, hosts, number=0):
         """Returns the program and a client of it."""

@@ -8,6 +8,7 @@ from install.serving import notify_socket
 from rig import config, programs
 from rig.client import Message, Status, reply
 from rig.process import Process
+from support.stacks import on_both_stacks
 
 REQUESTS = 8
 
@@ -42,6 +43,7 @@ def check_host_drains_for_as_long_as_the_dpu_waits(site):
     assert "a DPU drained and left" in site.host.log
 
 
+@on_both_stacks
 def test_a_host_answers_what_the_dpu_waits_for_whatever_its_own_timeout(site):
     check_host_drains_for_as_long_as_the_dpu_waits(site)
 

@@ -15,6 +15,7 @@ from gpu.probe import Op
 from rig import config, programs
 from rig.client import Message, Status, reply
 from rig.process import PATIENCE_S
+from support.stacks import on_both_stacks
 
 NAMES = "left", "right"
 
@@ -79,6 +80,7 @@ def steady_load(client):
 
 
 @pytest.mark.verbs
+@on_both_stacks
 def test_every_request_gets_one_right_reply_while_hosts_are_killed_frozen_and_stopped(site, fleet):
     service = idempotent("busy_wait", args={"microseconds": 1000})
     lost_after = "3s" if fleet.over_verbs else "2s"

@@ -4,7 +4,7 @@ test(
   python,
   args: [pytest, '-rA', '--junit-xml', test_results / 'rdma_guest.xml', files('test_guest.py')],
   env: test_env,
-  depends: [programs, socket_nf],
+  depends: programs,
   suite: 'rdma',
   is_parallel: false,
   timeout: 1200,

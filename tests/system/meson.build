@@ -6,8 +6,8 @@ flow_recorder = shared_module('flow_recorder', 'flow_recorder.cpp',
 )
 
 foreach name : [
-  'accept', 'beside_linux', 'command_line', 'fragments', 'frames', 'framings', 'groups', 'lifecycle', 'lynx', 'port', 'sockperf',
-  'telemetry',
+  'accept', 'addresses', 'beside_linux', 'command_line', 'fragments', 'frames', 'framings', 'groups', 'lifecycle',
+  'linux', 'lynx', 'multicast', 'port', 'sockperf', 'telemetry',
 ]
   test(
     name,

@@ -2,6 +2,9 @@
 
 from rig import config
 from rig.client import Flags, Kind, Message, Status, reply, sockperf_message
+from support.stacks import on_both_stacks
+
+pytestmark = on_both_stacks
 
 RAW = config.service("raw", 7000, "raw")
 SOCKPERF = config.service("sockperf", 7001, "sockperf")

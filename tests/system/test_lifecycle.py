@@ -6,6 +6,9 @@ import pytest
 
 from rig import config
 from rig.client import Message, Status, reply
+from support.stacks import on_both_stacks
+
+pytestmark = on_both_stacks
 
 ECHO = config.service("echo", 7000, "margay", timeout="60s")
 

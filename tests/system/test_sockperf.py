@@ -11,10 +11,10 @@ from rig.client import Flags, sockperf_message
 from rig.errors import RigError
 
 SIZES = (14, 64, 798, 1472)
-ECHO = config.service("echo", 11111, "sockperf", timeout="60s")
+ECHO = config.service("echo", 11111, "sockperf", timeout="60s", max_request=1472)
 
-on_both_drivers = pytest.mark.parametrize(
-    "driver", [pytest.param("af_packet", marks=pytest.mark.verbs), "tap"]
+on_each_driver = pytest.mark.parametrize(
+    "driver", [pytest.param("af_packet", marks=pytest.mark.verbs), "tap", "linux"]
 )
 
 
@@ -43,7 +43,7 @@ def sequences_in(capture):
     return sequences
 
 
-@on_both_drivers
+@on_each_driver
 def test_ping_pong_keeps_data_intact_at_every_size(site, emulated):
     services = {size: ECHO | {"name": f"echo{size}", "udp_port": 10000 + size} for size in SIZES}
     serve_on_two_groups(site, *services.values())
@@ -64,7 +64,7 @@ def test_ping_pong_keeps_data_intact_at_every_size(site, emulated):
         assert ledger.total("replies_total", service=f"echo{size}") == report.sent
 
 
-@on_both_drivers
+@on_each_driver
 def test_under_load_answers_each_pong_request_once_and_runs_the_rest_silently(site, emulated):
     rate, seconds = (300, 4) if emulated else (1000, 1)
     every = 20
@@ -80,7 +80,7 @@ def test_under_load_answers_each_pong_request_once_and_runs_the_rest_silently(si
         assert sorted(sequences_in(capture)) == pongs
 
 
-@pytest.mark.parametrize("driver", ["tap"])
+@pytest.mark.parametrize("driver", ["tap", "linux"])
 def test_ping_pong_keeps_data_intact_in_fragments(site):
     serve_on_two_groups(site, ECHO | {"max_request": 8000}, ring="64KiB")
     report = sockperf.run("ping-pong", ECHO["udp_port"], "--data-integrity", size=8000)

@@ -24,8 +24,9 @@ def lines_that_match(folder, pattern, suffixes=(".cpp", ".hpp", ".cu")):
     [
         ("shared/base", "(?!base/)"),
         ("dpu_nf/edge", "(group|service|host)/"),
-        ("dpu_nf/host/link", "(group|service|edge/dpdk)/"),
-        ("dpu_nf/service", "(group|edge/dpdk)/"),
+        ("dpu_nf/host/link", "(group|service|edge/dpdk|edge/linux)/"),
+        ("dpu_nf/service", "(group|edge/dpdk|edge/linux)/"),
+        ("dpu_nf/edge/linux", "edge/dpdk/"),
         ("tools/bench", "support/"),
     ],
 )

@@ -63,6 +63,17 @@ class Nf(Dpu):
         super().__init__([built(NF, build), *eal, "--", "--config", config], runtime)
 
 
+def launch_nf(
+    config: Path, wire: Wire, lcores: int | str = 1, memory_mib: int = 256, build: Path | None = None
+) -> Dpu:
+    """margay-nf on the wire's stack, just started."""
+    if wire.vdev:
+        return Nf(config, eal_arguments(wire.vdev, lcores, memory_mib), build)
+    program = Dpu([*wire.far_side, built(NF, build), "--config", config])
+    program.name = Path(NF).name
+    return program
+
+
 @contextmanager
 def _serving(program: Process) -> Iterator[None]:
     with program:
@@ -82,11 +93,11 @@ def host(config: Path, name: str | None = None, build: Path | None = None) -> It
 @contextmanager
 def nf(
     config: Path, wire: Wire, lcores: int | str = 1, memory_mib: int = 256, build: Path | None = None
-) -> Iterator[Nf]:
+) -> Iterator[Dpu]:
     """Yields once the lcores run, which may be before any host is up."""
     if not namespace.is_private():
         raise RigError("margay-nf must not see this machine's interfaces: call namespace.enter() first")
-    program = Nf(config, eal_arguments(wire.vdev, lcores, memory_mib), build)
+    program = launch_nf(config, wire, lcores, memory_mib, build)
     with _serving(program):
         wire.attach()
         yield program

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from . import namespace
 from .errors import RigError, UnavailableError, require_tool
-from .process import run
+from .process import Process, run
 
 CLIENT_ADDRESS = "198.18.0.1"
 CLIENT_MAC = "02:00:00:00:00:01"
@@ -26,14 +27,17 @@ PREFIX6 = 64
 # Frames that a queue holds while margay-nf waits for a core on a busy machine.
 _QUEUE_FRAMES = 4096
 _DRIVER_DEFAULT_FRAMES = 512
+_ATF_COM = 2  # An ARP entry is complete.
 
 
 @dataclass(frozen=True)
 class Wire:
     vdev: str
-    """EAL's --vdev argument."""
+    """EAL's --vdev argument. It is empty where margay-nf uses the linux stack."""
     made_by_driver: bool = False
     """The client's interface exists only while margay-nf runs."""
+    far_side: tuple[str, ...] = ()
+    """With the linux stack: what runs a command in the network namespace of the wire's far end."""
 
     def attach(self) -> None:
         """Finishes the client's end. Call it once margay-nf has opened its port."""
@@ -55,6 +59,23 @@ def enable_ipv6() -> None:
     except OSError as error:
         raise UnavailableError(f"cannot switch IPv6 on: {error}") from None
     run("ip", "address", "add", f"{CLIENT_ADDRESS6}/{PREFIX6}", "dev", CLIENT_INTERFACE, "nodad")
+
+
+def resolve_dpu() -> None:
+    """Has the client ask for the DPU's MAC now: datagrams that wait for ARP may be overtaken by later ones.
+
+    It gives up after two seconds, since not every port answers there.
+    """
+
+    def resolved() -> bool:
+        rows = (line.split() for line in Path("/proc/self/net/arp").read_text().splitlines()[1:])
+        return any(row[0] == DPU_ADDRESS and int(row[2], 16) & _ATF_COM for row in rows)
+
+    if not resolved():
+        run("ip", "neighbour", "replace", DPU_ADDRESS, "dev", CLIENT_INTERFACE, "use")
+        deadline = time.monotonic() + 2
+        while not resolved() and time.monotonic() < deadline:
+            time.sleep(0.002)
 
 
 def _prepare_namespace() -> None:
@@ -97,6 +118,26 @@ def veth(queues: int = 1) -> Iterator[Wire]:
     """A veth pair, with net_af_packet on its far end."""
     with _veth_pair():
         yield Wire(f"net_af_packet0,iface={DPU_INTERFACE},qpairs={queues},framecnt={_ring_frames(queues)}")
+
+
+@contextmanager
+def to_linux(*addresses: str) -> Iterator[Wire]:
+    """A veth pair whose far end has these ADDRESS/PREFIXes, or else the DPU's.
+
+    That end has a network namespace of its own, or Linux would take a short cut through loopback.
+    """
+    with Process(["unshare", "--net", "sh", "-c", "echo made; exec sleep infinity"]) as holder, _veth_pair():
+        holder.wait_for("made")
+        run("ip", "link", "set", DPU_INTERFACE, "netns", str(holder.pid))
+        far_side = "nsenter", f"--net=/proc/{holder.pid}/ns/net"
+        script = ["ip link set lo up", f"ethtool -K {DPU_INTERFACE} tx off"]
+        # Or the end's link-local address would be unusable for its first second or two.
+        script += [f"{{ echo 0 > /proc/sys/net/ipv6/conf/{DPU_INTERFACE}/accept_dad || true; }}"]
+        script += [f"ip link set {DPU_INTERFACE} arp on up"]
+        for address in addresses or [f"{DPU_ADDRESS}/{PREFIX}"]:
+            script += [f"ip address add {address} dev {DPU_INTERFACE}{' nodad' * (':' in address)}"]
+        run(*far_side, "sh", "-c", " && ".join(script))
+        yield Wire("", far_side=far_side)
 
 
 @contextmanager

@@ -1,15 +1,12 @@
-#include "serve.hpp"
-
 #include <spdlog/spdlog.h>
 
-#include "base/program.hpp"
+#include "control_plane.hpp"
 #include "edge/dpdk/dpdk_port.hpp"
 #include "edge/dpdk/eal.hpp"
 #include "edge/dpdk/link_watch.hpp"
 #include "edge/dpdk/numa.hpp"
 #include "group/dpdk_group.hpp"
-#include "metrics/endpoint.hpp"
-#include "supervisor.hpp"
+#include "serve.hpp"
 
 namespace margay::nf {
 namespace {
@@ -28,9 +25,8 @@ void keep_near(unsigned node, const config::Config& config) {
 
 }  // namespace
 
-void serve(const config::Config& config, std::vector<std::string> eal_arguments) {
-  // Before EAL, so that a port in use is found while there is nothing to undo.
-  FileDescriptor metrics_socket = config.metrics ? listen_for_scrapes(*config.metrics) : FileDescriptor{};
+void serve_on_dpdk(const config::Config& config, std::vector<std::string> eal_arguments) {
+  ControlPlane control_plane{config};
   hold_stop_signals();
   const Eal eal{std::move(eal_arguments)};
   const DpdkPort port{config};
@@ -46,19 +42,14 @@ void serve(const config::Config& config, std::vector<std::string> eal_arguments)
     loops[Eal::lcore_of(plan)] = [&](const std::stop_token& stop) { group.run(config.idle, stop); };
   }
 
-  Supervisor supervisor{config, cores};
-  Duration served{};
-  eal.run(loops, [&] {
-    const std::jthread link_watch = watch_link(port.number());
-    // Its thread inherits this one's CPUs and blocked signals.
-    std::optional<Endpoint> endpoint;
-    if (metrics_socket) {
-      endpoint.emplace(config, std::move(metrics_socket), [&] { return supervisor.read(port.counters()); });
-    }
-    served = supervisor.run(wait_for_stop_signal);
-  });
-  supervisor.log_ledger(port.counters());
-  spdlog::info("margay_serving_seconds {:.6f}", seconds(served));
+  control_plane.run(
+      cores, [&] { return port.counters(); },
+      [&](const std::function<void()>& control) {
+        eal.run(loops, [&] {
+          const std::jthread link_watch = watch_link(port.number());
+          control();
+        });
+      });
 }
 
 }  // namespace margay::nf

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "edge/linux/socket_receiver.hpp"
+#include "edge/linux/socket_sender.hpp"
+#include "edge/linux/socket_set.hpp"
+
+namespace margay::nf {
+
+/// One group's UDP sockets, as an Edge. A message's handle is a Datagram.
+class LinuxEdge : public ConfirmedOnArrival {
+ public:
+  /// `sockets` must outlive the edge.
+  LinuxEdge(const config::Config& config, const SocketSet& sockets, unsigned queue)
+      : receiver_{config, sockets.of_queue(queue).listeners, sockets.own_addresses(), pool_},
+        sender_{sockets.of_queue(queue).collectors} {}
+
+  Received receive(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters) {
+    return receiver_.receive(arrivals, counters);
+  }
+  void wait(Duration limit) { receiver_.wait(limit); }
+
+  [[nodiscard]] static std::uint32_t longest_send() { return ring::kMaxBody; }
+  [[nodiscard]] std::size_t send_room() const { return sender_.room(); }
+  SendProgress send(std::span<const Send> sends, Time now) {
+    const SendProgress progress = sender_.send(sends, now);
+    for (const Send& sent : sends) give_back(sent.handle);
+    return progress;
+  }
+  void send_or_drop(std::span<const Send> sends) {
+    sender_.send_or_drop(sends);
+    for (const Send& sent : sends) give_back(sent.handle);
+  }
+  void release(std::span<const MessageHandle> handles) {
+    for (MessageHandle handle : handles) give_back(handle);
+  }
+
+ private:
+  void give_back(MessageHandle handle) { pool_.give_back(*static_cast<Datagram*>(handle)); }
+
+  DatagramPool pool_;
+  SocketReceiver receiver_;
+  SocketSender sender_;
+};
+
+static_assert(WaitingEdge<LinuxEdge>);
+
+}  // namespace margay::nf
