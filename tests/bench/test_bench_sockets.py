@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bench import idle, ping_pong, plots, round_trip, socket_rate, sockets, usage
+from bench import idle, linux_rate, ping_pong, plots, round_trip, socket_rate, sockets, usage
 from bench.figures import Figure
 from bench.serving import FIRST_PORT
 from rig import wire
@@ -54,21 +54,35 @@ FAULTS = {
 }
 
 
+each_generator = pytest.mark.parametrize(
+    "shape", [[], ["--flows=4", "--window=32"]], ids=["plain", "loopback"]
+)
+
+
 @pytest.mark.parametrize("fault", FAULTS)
-def test_generator_fails_on_one_bad_reply(plan, fault):
+@each_generator
+def test_generator_fails_on_one_bad_reply(plan, fault, shape):
     with faulty_echo(FAULTS[fault]), pytest.raises(RigError, match="a reply is wrong"):
-        socket_rate.generate(plan, 64, LOOPBACK)
+        socket_rate.generate(plan, 64, LOOPBACK, shape)
 
 
-def test_generator_fails_on_silence(plan):
+@each_generator
+def test_generator_fails_on_silence(plan, shape):
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as silent:
         silent.bind((LOOPBACK, FIRST_PORT))
         with pytest.raises(RigError, match="stalled"):
-            socket_rate.generate(replace(plan, stall_s=0.05), 64, LOOPBACK)
+            socket_rate.generate(replace(plan, stall_s=0.05), 64, LOOPBACK, shape)
 
 
 def test_margay_and_the_socket_server_both_satisfy_the_generator(plan):
     for load in socket_rate.load_margay(plan, 798), socket_rate.load_peer(plan, 798, "block"):
+        assert load.replies >= 128 and load.waited <= load.seconds
+
+
+@pytest.mark.parametrize("label", ["256 flows", "4 flows"])
+def test_the_linux_stack_and_the_socket_server_both_satisfy_the_generator(plan, label):
+    shape, _ = linux_rate.LOADS[label]
+    for load in linux_rate.load_margay(plan, shape), linux_rate.load_peer(plan, shape, "block"):
         assert load.replies >= 128 and load.waited <= load.seconds
 
 
@@ -145,9 +159,10 @@ def test_a_plot_keeps_a_name_as_text(tmp_path, text, shown):
     assert [element.text for element in elements].count(shown) == 3
 
 
-def test_round_trip_through_margay_gives_times(plan):
+@pytest.mark.parametrize("port", [round_trip.USUAL_PORT, round_trip.LINUX])
+def test_round_trip_through_margay_gives_times(plan, port):
     place = round_trip.placements(plan.cpus)["client, lcore, worker"]
-    trips = round_trip.through_margay(replace(plan, seconds=1), place)
+    trips = round_trip.through_margay(replace(plan, seconds=1), place, port)
     assert 0 < trips.median_us <= trips.p99_us and trips.switches_a_trip > 0
 
 

@@ -22,6 +22,8 @@ BENCHMARKS = {
     "packet-rate": Benchmark("Packet rate beside testpmd, and beside batches of one", 5, 2),
     "round-trip": Benchmark("Round trip beside sockperf's own server", 5, 1),
     "socket-rate": Benchmark("Rate over a veth beside a recvmmsg server", 3, 1),
+    "linux-rate": Benchmark("The linux stack's rate beside a recvmmsg server", 5, 1),
+    "linux-trip": Benchmark("The linux stack's round trip beside socket servers", 5, 1),
     "lcore-cost": Benchmark("The lcore's cost a request, with many workers or services", 3, 1),
     "overload": Benchmark("Goodput at ten times capacity, beside its peak", 1, 60),
     "idle": Benchmark("CPU used when idle", 3, 1),

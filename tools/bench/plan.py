@@ -39,10 +39,10 @@ def _core_of(cpu: int) -> str:
 
 
 @contextmanager
-def children_on(cpu: int) -> Iterator[None]:
-    """Programs that start in this block stay on that CPU, with all their threads."""
+def children_on(*cpus: int) -> Iterator[None]:
+    """Programs that start in this block stay on those CPUs, with all their threads."""
     before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {cpu})
+    os.sched_setaffinity(0, cpus)
     try:
         yield
     finally:

@@ -26,6 +26,7 @@ from .plan import Cpus, Plan
 
 MOST_RATIO = 1.5
 USUAL_PORT = "net_af_packet"
+LINUX = "the linux stack"
 SOCKPERF, HOP = "sockperf's server", "socket server with a hop"
 
 
@@ -68,13 +69,15 @@ def placements(cpus: Cpus) -> dict[str, Placement]:
 
 def through_margay(plan: Plan, place: Placement, port: str = USUAL_PORT) -> Trips:
     nf_idle, host_idle = ("poll" if place.alone(cpu) else "adaptive" for cpu in (place.lcore, place.worker))
-    setup = serving.Setup(framing="sockperf", nf_idle=nf_idle, host_idle=host_idle)
+    address = wire.DPU_ADDRESS if port == LINUX else None
+    setup = serving.Setup(framing="sockperf", nf_idle=nf_idle, host_idle=host_idle, linux_address=address)
+    lay = wire.to_linux if port == LINUX else PORTS[port]
     placed = replace(plan, cpus=Cpus(place.lcore, place.worker))
     with ExitStack() as stack:
         try:
-            margay = stack.enter_context(serving.margay(placed, setup, stack.enter_context(PORTS[port]())))
+            margay = stack.enter_context(serving.margay(placed, setup, stack.enter_context(lay())))
         except RigError as error:
-            if port == USUAL_PORT:
+            if port in (USUAL_PORT, LINUX):
                 raise
             raise UnavailableError(f"margay-nf cannot start on it here: {error}") from None
         trips = ping_pong.run(plan, place.client, place.alone(place.client), margay.nf, margay.host)
@@ -102,7 +105,16 @@ def through_sockperf(plan: Plan, client_cpu: int, polls: bool) -> Trips:
         return ping_pong.run(plan, client_cpu, polls, server)
 
 
-def _search(candidates: Mapping[str, Callable[[], Trips]]) -> dict[str, float]:
+def sockperf_ways(cpus: Cpus) -> dict[str, tuple[int, bool]]:
+    """The last two arguments of `through_sockperf`."""
+    return {
+        "client | server, polling": (cpus.other, True),
+        "client | server, blocking": (cpus.other, False),
+        "client, server, blocking": (cpus.lcore, False),
+    }
+
+
+def search(candidates: Mapping[str, Callable[[], Trips]]) -> dict[str, float]:
     medians = {}
     for name, candidate in candidates.items():
         try:
@@ -116,47 +128,47 @@ def _search(candidates: Mapping[str, Callable[[], Trips]]) -> dict[str, float]:
     return medians
 
 
-def _best(medians: Mapping[str, float]) -> str:
+def best(medians: Mapping[str, float]) -> str:
     return min(medians, key=medians.__getitem__)
+
+
+def figures_of(
+    runs: Mapping[str, list[Trips]], searches: Mapping[str, Mapping[str, float]], most: Mapping[str, float]
+) -> list[Figure]:
+    """`most` has the targets for margay's ratios, by peer."""
+    medians = {name: [trips.median_us for trips in runs[name]] for name in runs}
+    switches = {name: [trips.switches_a_trip for trips in runs[name]] for name in runs}
+    return [
+        *(Figure(name, medians[name], unit="median, us") for name in runs),
+        *(Figure(name, [trips.p99_us for trips in runs[name]], unit="p99, us") for name in runs),
+        *(
+            Figure(
+                f"margay / {peer}", ratios(medians["margay"], medians[peer]), None, most.get(peer), "ratio"
+            )
+            for peer in (SOCKPERF, HOP)
+        ),
+        *(Figure(name, switches[name], unit="context switches a round trip") for name in runs),
+        *(
+            Figure(f"{who}: {name}", [median], unit="search: median, us")
+            for who, tried in searches.items()
+            for name, median in tried.items()
+        ),
+    ]
 
 
 def measure(plan: Plan) -> list[Figure]:
     brief, places = replace(plan, seconds=1), placements(plan.cpus)
-    by_place = _search({name: partial(through_margay, brief, place) for name, place in places.items()})
-    place = places[_best(by_place)]
-    by_port = _search({port: partial(through_margay, brief, place, port) for port in PORTS})
-    peers = {
-        "client | server, polling": (plan.cpus.other, True),
-        "client | server, blocking": (plan.cpus.other, False),
-        "client, server, blocking": (plan.cpus.lcore, False),
-    }
-    by_peer = _search({name: partial(through_sockperf, brief, *how) for name, how in peers.items()})
+    by_place = search({name: partial(through_margay, brief, place) for name, place in places.items()})
+    place = places[best(by_place)]
+    by_port = search({port: partial(through_margay, brief, place, port) for port in PORTS})
+    peers = sockperf_ways(plan.cpus)
+    by_peer = search({name: partial(through_sockperf, brief, *how) for name, how in peers.items()})
 
     runs = plan.interleave(
         {
-            SOCKPERF: partial(through_sockperf, plan, *peers[_best(by_peer)]),
-            "margay": partial(through_margay, plan, place, _best(by_port)),
+            SOCKPERF: partial(through_sockperf, plan, *peers[best(by_peer)]),
+            "margay": partial(through_margay, plan, place, best(by_port)),
             HOP: partial(through_hop, plan, place),
         }
     )
-    medians = {name: [trips.median_us for trips in runs[name]] for name in runs}
-    searches = {"margay": by_place | by_port, "sockperf": by_peer}
-    return [
-        *(Figure(name, medians[name], unit="median, us") for name in runs),
-        *(Figure(name, [trips.p99_us for trips in runs[name]], unit="p99, us") for name in runs),
-        Figure(
-            f"margay / {SOCKPERF}", ratios(medians["margay"], medians[SOCKPERF]), None, MOST_RATIO, "ratio"
-        ),
-        Figure(f"margay / {HOP}", ratios(medians["margay"], medians[HOP]), unit="ratio"),
-        *(
-            Figure(
-                name, [trips.switches_a_trip for trips in runs[name]], unit="context switches a round trip"
-            )
-            for name in runs
-        ),
-        *(
-            Figure(f"{who}: {name}", [median], unit="search: median, us")
-            for who, search in searches.items()
-            for name, median in search.items()
-        ),
-    ]
+    return figures_of(runs, {"margay": by_place | by_port, "sockperf": by_peer}, {SOCKPERF: MOST_RATIO})

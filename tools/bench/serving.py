@@ -30,6 +30,8 @@ class Setup:
     host_keys: Mapping[str, object] = field(default_factory=dict)
     launcher: Sequence[str] = ()
     """A command that runs margay-nf, such as a profiler."""
+    linux_address: str | None = None
+    """Serve there with the linux stack, in place of DPDK."""
 
     def write(self, plan: Plan, name: str, idle: str) -> Path:
         # With this timeout, margay itself counts any request that meets a stall.
@@ -38,13 +40,16 @@ class Setup:
             config.service(f"echo{number}", FIRST_PORT + number, self.framing) | keys
             for number in range(self.services)
         ]
+        linux = {"stack": "linux", "address": self.linux_address}
+        # On Linux the lcore is a CPU. EAL is told to put its lcore 0 on that one.
+        lcore = {"lcore": plan.cpus.lcore} if self.linux_address else {}
         return config.write(
             plan.folder,
             services,
             name=name,
             hosts=[config.host(threads=1) | dict(self.host_keys)],
-            groups=[config.group(0, services, count=self.workers)],
-            network={"mac": DPU_MAC},
+            groups=[config.group(0, services, count=self.workers) | lcore],
+            network=linux if self.linux_address else {"mac": DPU_MAC},
             idle=idle,
             metrics="127.0.0.1:9464",
         )
@@ -94,10 +99,10 @@ def host(plan: Plan, setup: Setup) -> Iterator[Process]:
 @contextmanager
 def nf(plan: Plan, setup: Setup, wire: Wire) -> Iterator[programs.Dpu]:
     """The lcore runs on `plan.cpus.lcore`, and the control threads on `plan.cpus.other`."""
-    eal = programs.eal_arguments(wire.vdev, f"0@{plan.cpus.lcore}")
-    command: list[str | Path] = [*setup.launcher, programs.built(programs.NF), *eal]
+    eal = programs.eal_arguments(wire.vdev, f"0@{plan.cpus.lcore}") if wire.vdev else []
+    command: list[str | Path] = [*wire.far_side, *setup.launcher, programs.built(programs.NF), *eal]
     command += ["--", "--config", setup.write(plan, "nf.yaml", setup.nf_idle)]
-    with children_on(plan.cpus.other):
+    with children_on(plan.cpus.other, *([] if eal else [plan.cpus.lcore])):
         program = programs.Dpu(command, {"RUNTIME_DIRECTORY": str(plan.folder)})
     program.name = Path(programs.NF).name  # Not the launcher's.
     with program:

@@ -9,6 +9,7 @@ its time that it spent waiting tells: near zero, the rate is a floor for that se
 """
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -21,7 +22,7 @@ from .plan import Cpus, Plan, children_on
 
 SETUP = serving.Setup(nf_idle="adaptive", host_idle="adaptive")
 PEERS = {"recvmmsg, polling": "poll", "recvmmsg, blocking": "block"}
-_HEADER_BYTES = 42
+HEADER_BYTES = 42
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,12 @@ class Load:
     waited: float
 
 
-def generate(plan: Plan, frame_bytes: int, address: str = wire.DPU_ADDRESS) -> Load:
+def generate(
+    plan: Plan, frame_bytes: int, address: str = wire.DPU_ADDRESS, shape: Sequence[str] = ()
+) -> Load:
     options = (
-        f"--bytes={frame_bytes - _HEADER_BYTES}",
+        *shape,
+        f"--bytes={frame_bytes - HEADER_BYTES}",
         f"--seconds={plan.seconds}",
         f"--stall-after={plan.stall_s}",
     )
@@ -55,23 +59,24 @@ def load_peer(plan: Plan, frame_bytes: int, wait: str) -> Load:
         return generate(plan, frame_bytes)
 
 
+def figures_of(loads: Mapping[str, list[Load]], label: str, least_ratio: float | None = None) -> list[Figure]:
+    rates = {
+        name: Figure(f"{name}, {label}", [each.replies / each.seconds for each in runs], unit="replies/s")
+        for name, runs in loads.items()
+    }
+    best = max((rates[name] for name in PEERS), key=lambda figure: figure.median)
+    ratio = ratios(rates["margay"].values, best.values)
+    figures = [*rates.values(), Figure(f"margay / {best.name}", ratio, least_ratio, unit="ratio")]
+    for name, runs in loads.items():
+        waited = [100 * each.waited / each.seconds for each in runs]
+        figures.append(Figure(rates[name].name, waited, unit="% of its time that the generator waited"))
+    return figures
+
+
 def measure(plan: Plan) -> list[Figure]:
     figures: list[Figure] = []
     for size in (64, 798):
         peers = {name: partial(load_peer, plan, size, wait) for name, wait in PEERS.items()}
         loads = plan.interleave({"margay": partial(load_margay, plan, size), **peers})
-        rates = {
-            name: Figure(
-                f"{name}, {size} bytes", [each.replies / each.seconds for each in runs], unit="replies/s"
-            )
-            for name, runs in loads.items()
-        }
-        best = max((rates[name] for name in PEERS), key=lambda figure: figure.median)
-        figures += rates.values()
-        figures.append(
-            Figure(f"margay / {best.name}", ratios(rates["margay"].values, best.values), unit="ratio")
-        )
-        for name, runs in loads.items():
-            waited = [100 * each.waited / each.seconds for each in runs]
-            figures.append(Figure(rates[name].name, waited, unit="% of its time that the generator waited"))
+        figures += figures_of(loads, f"{size} bytes")
     return figures

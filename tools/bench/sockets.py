@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from rig import programs, wire
-from rig.process import Process, run
+from rig.process import Process
 
 from .plan import children_on
 from .serving import FIRST_PORT
@@ -20,20 +20,10 @@ def peer(command: str, *options: str, address: str = wire.DPU_ADDRESS) -> list[s
 
 @contextmanager
 def server(command: list[str | Path], cpu: int, ready: str = READY) -> Iterator[Process]:
-    """It has a network namespace of its own, or the kernel would take a short cut through loopback."""
     with ExitStack() as stack:
-        holder = stack.enter_context(
-            Process(["unshare", "--net", "sh", "-c", "echo made; exec sleep infinity"])
-        )
-        holder.wait_for("made")
-        stack.enter_context(wire.veth())
-        run("ip", "link", "set", wire.DPU_INTERFACE, "netns", str(holder.pid))
-        inside = "nsenter", f"--net=/proc/{holder.pid}/ns/net"
-        run(*inside, "ip", "address", "add", f"{wire.DPU_ADDRESS}/{wire.PREFIX}", "dev", wire.DPU_INTERFACE)
-        run(*inside, "ip", "link", "set", wire.DPU_INTERFACE, "arp", "on", "up")
-        run(*inside, "ethtool", "-K", wire.DPU_INTERFACE, "tx", "off")  # Real checksums, as margay makes.
+        link = stack.enter_context(wire.to_linux())
         with children_on(cpu):
-            program = stack.enter_context(Process([*inside, *command]))
+            program = stack.enter_context(Process([*link.far_side, *command]))
         program.name = Path(command[0]).name
         program.wait_for(ready)
         yield program

@@ -1,8 +1,7 @@
 #include <algorithm>
-#include <cstring>
-#include <random>
 #include <vector>
 
+#include "bodies.hpp"
 #include "burst.hpp"
 
 namespace margay::bench {
@@ -11,32 +10,6 @@ namespace {
 /// All the windows together fit the largest receive buffer that Linux gives by default, so none is lost.
 constexpr unsigned kFlows = 4;
 constexpr unsigned kWindow = 32;
-
-/// A body is its number, and then a slice of noise that the number chooses.
-class Bodies {
- public:
-  explicit Bodies(unsigned bytes) : bytes_{bytes}, noise_(bytes + kSlices) {
-    std::minstd_rand chance{bytes};
-    std::ranges::generate(noise_, [&] { return static_cast<std::byte>(chance()); });
-  }
-
-  void write(Burst& burst, unsigned place, std::uint64_t number) const {
-    std::byte* body = burst.resize(place, bytes_).data();
-    std::memcpy(body, &number, sizeof number);
-    std::memcpy(body + sizeof number, &noise_[number % kSlices], bytes_ - sizeof number);
-  }
-
-  [[nodiscard]] bool matches(std::span<const std::byte> body, std::uint64_t number) const {
-    return body.size() == bytes_ && std::memcmp(body.data(), &number, sizeof number) == 0 &&
-           std::memcmp(body.data() + sizeof number, &noise_[number % kSlices], bytes_ - sizeof number) == 0;
-  }
-
- private:
-  static constexpr unsigned kSlices = 4093;
-
-  unsigned bytes_;
-  std::vector<std::byte> noise_;
-};
 
 struct Flow {
   Flow(const sockaddr_in& server, std::uint64_t first) : sent{first}, answered{first} {
@@ -55,7 +28,7 @@ struct Flow {
 
   void fill_window(Burst& burst, const Bodies& bodies) {
     unsigned count = 0;
-    while (sent - answered < window) bodies.write(burst, count++, sent++);
+    while (sent - answered < window) bodies.write(burst.resize(count++, bodies.bytes()).data(), sent++);
     burst.send(udp, count);
   }
 

@@ -43,6 +43,13 @@ int run(int argc, char** argv) {
   client->add_option("--bytes", bytes, "Of UDP payload")->check(CLI::Range(8U, kMostBytes));
   client->add_option("--seconds", length, "Length of the run")->check(CLI::Range(0.01, 1e6));
   client->add_option("--stall-after", stall, "Seconds of silence that fail it")->check(CLI::Range(0.01, 1e6));
+  Flows flows;
+  CLI::Option* count =
+      client->add_option("--flows", flows.count, "Send this many from one socket, to a loopback address")
+          ->check(CLI::Range(1, 1024));
+  client->add_option("--window", flows.window, "Requests in flight in each")
+      ->check(CLI::Range(1, 32))
+      ->needs(count);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -53,7 +60,8 @@ int run(int argc, char** argv) {
   echo.wait = waits.at(wait);
   echo.hop_wait = waits.at(hop_wait);
   if (server->parsed()) serve(where, echo);
-  const Outcome outcome = generate(where, {bytes, from_seconds(length), from_seconds(stall)});
+  const Load load{bytes, from_seconds(length), from_seconds(stall)};
+  const Outcome outcome = flows.count > 0 ? generate_on_loopback(where, load, flows) : generate(where, load);
   fmt::print("{{\"replies\": {}, \"seconds\": {}, \"waited\": {}}}\n", outcome.replies,
              seconds(outcome.taken), seconds(outcome.waited));
   return 0;

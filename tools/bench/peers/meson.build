@@ -1,5 +1,5 @@
 socket_peer = executable('socket-peer', 'main.cpp',
   dependencies: [shared, cli11],
-  link_with: static_library('socket_loops', 'echo.cpp', 'load.cpp', dependencies: shared),
+  link_with: static_library('socket_loops', 'echo.cpp', 'load.cpp', 'loopback_load.cpp', dependencies: shared),
   override_options: cold,
 )

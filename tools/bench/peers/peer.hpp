@@ -39,4 +39,13 @@ struct Outcome {
 /// Keeps several flows' windows full. Throws unless every request is echoed once, in order and in time.
 Outcome generate(const sockaddr_in& server, const Load& load);
 
+struct Flows {
+  unsigned count = 0;
+  unsigned window = 1;  ///< The requests that each keeps in flight.
+};
+
+/// The same, but cheaper than any server that it loads: all flows share one socket, each with a loopback
+/// address of its own, and a flow's datagrams travel together (GSO and GRO).
+Outcome generate_on_loopback(const sockaddr_in& server, const Load& load, const Flows& flows);
+
 }  // namespace margay::bench
