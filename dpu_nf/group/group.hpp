@@ -16,7 +16,7 @@ class Group : public GroupCore {
   Group(const config::Config& config, const config::Group& group, EdgeType& edge)
       : GroupCore{config, group, edge.longest_send()}, edge_{edge} {}
 
-  /// One pass. It never blocks, allocates or logs, and returns zero when there was nothing to do.
+  /// One pass. It never blocks or logs, and returns zero when there was nothing to do.
   unsigned poll_once(Time now) {
     keep_house(now);
     unsigned work = receive(now);

@@ -5,7 +5,8 @@ unit_needs = [gtest, dependency('gmock', include_type: 'system')]
 unit_tests = {
   'shared': [[shared], ['config_addresses', 'config_errors', 'config_scalars', 'config', 'control', 'idler']],
   'host': [[host_core], ['residency', 'safetensors', 'thread_plan']],
-  'loop': [[simulation], ['edge', 'group', 'many_lanes', 'rdma_choices', 'ring_protocol', 'staging']],
+  'loop': [[simulation, linux_group],
+           ['edge', 'group', 'many_lanes', 'rdma_choices', 'ring_protocol', 'send_plan', 'staging']],
 }
 if dpdk.found()
   unit_tests += {'net': [[nf_dpdk], ['flow_plan', 'fragment_table', 'frame', 'numa']]}

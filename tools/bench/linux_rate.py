@@ -1,8 +1,8 @@
 """Rate on the linux stack: `echo` of 64-byte datagrams over loopback, beside the recvmmsg server in peers/.
 
-Each server has one core, so margay's lcore and worker share theirs, while the peer visits no worker. The peer
-runs both polling and blocking, and the ratio is to the one with the better median. The generator has the other
-core, and compares every reply with its request.
+Each server has one core, so margay's lcore and worker share theirs, while the peer visits no worker. The
+peer runs both polling and blocking, and the ratio is to the one with the better median. The generator has the
+other core, and compares every reply with its request.
 
 Loopback does the receiver's work on the sender's CPU, so a plain generator costs as much as the server. This
 one sends all its flows from one socket, and sends and receives a flow's datagrams together (GSO and GRO), to

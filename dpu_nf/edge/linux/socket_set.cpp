@@ -73,8 +73,7 @@ std::vector<LocalAddress> SocketSet::served_like(const IpAddress& other) const {
     const auto stands_for_it = [&](const IpNetwork& own) {
       return own.address == address || (own.address.is_loopback() && local.network.contains(own.address));
     };
-    if ((local.up && network.lists(wildcard_like(other))) ||
-        std::ranges::any_of(network.addresses, stands_for_it))
+    if (network.lists(wildcard_like(other)) || std::ranges::any_of(network.addresses, stands_for_it))
       served.push_back(local);
   }
   return served;
@@ -144,8 +143,7 @@ void SocketSet::join(std::size_t service, const IpAddress& group, unsigned queue
   std::set<unsigned> interfaces;
   for (const LocalAddress& local : served_like(group)) interfaces.insert(local.interface);
   if (interfaces.empty()) {
-    throw Error{"cannot join {}: no interface that is up has an {} address", to_string(group),
-                group.family_name()};
+    throw Error{"cannot join {}: no interface has an {} address", to_string(group), group.family_name()};
   }
   // A socket for each interface, since one may join only a few groups (net.ipv4.igmp_max_memberships).
   for (const unsigned interface : interfaces) {
