@@ -21,8 +21,7 @@ std::vector<LocalAddress> local_addresses() {
     const int prefix =
         family == AF_INET ? std::popcount(mask.as_v4()) : std::popcount(mask.high) + std::popcount(mask.low);
     found.push_back({{SocketName{*entry->ifa_addr}.endpoint().address, static_cast<unsigned>(prefix)},
-                     if_nametoindex(entry->ifa_name),
-                     (entry->ifa_flags & IFF_UP) != 0});
+                     if_nametoindex(entry->ifa_name)});
   }
   return found;
 }

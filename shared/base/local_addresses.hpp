@@ -9,7 +9,6 @@ namespace margay {
 struct LocalAddress {
   IpNetwork network;
   unsigned interface = 0;  ///< Its index.
-  bool up = false;
 };
 
 /// The IP addresses that Linux holds now, in this network namespace.
