@@ -10,6 +10,11 @@ namespace {
 
 constexpr std::uint64_t kMaxRegionBytes = std::uint64_t{1} << 40U;
 
+/// A body this large can only mean a service that takes any datagram: a framing's header has up to 16 bytes.
+constexpr std::uint32_t kAnyDatagram = kMaxBody - 16;
+/// What one Ethernet frame carries.
+constexpr std::uint32_t kUsualBody = 1472;
+
 Ring place_ring(std::uint32_t one_request, std::uint32_t full_batch, std::optional<std::uint32_t> ring_bytes,
                 std::uint64_t& end) {
   std::uint32_t cap = std::min(full_batch, kMaxBatchBytes);
@@ -48,11 +53,17 @@ std::uint32_t smallest_ring(const Shape& shape) {
 
 WorkerLayout place_rings(const Shape& shape, std::optional<std::uint32_t> ring_bytes, std::uint64_t& end) {
   const std::uint32_t room = shape.room_for(shape.max_body);
+  // Such a limit says nothing of what comes. Full batches of the largest requests would take megabytes for
+  // each worker, and small requests would then walk through all of that memory, and out of the cache.
+  const std::uint32_t others = shape.max_body >= kAnyDatagram && !ring_bytes ? kUsualBody : shape.max_body;
+  const std::uint32_t count = shape.max_batch;
+  const std::uint32_t requests =
+      request_table_bytes(count) + aligned(shape.max_body) + (count - 1) * aligned(others);
+  const std::uint32_t replies =
+      reply_table_bytes(count) + aligned(room) + (count - 1) * aligned(shape.room_for(others));
   return {.shape = shape,
-          .requests = place_ring(request_batch_bytes(1, shape.max_body),
-                                 request_batch_bytes(shape.max_batch, shape.max_body), ring_bytes, end),
-          .replies = place_ring(reply_batch_bytes(1, room), reply_batch_bytes(shape.max_batch, room),
-                                ring_bytes, end)};
+          .requests = place_ring(request_batch_bytes(1, shape.max_body), requests, ring_bytes, end),
+          .replies = place_ring(reply_batch_bytes(1, room), replies, ring_bytes, end)};
 }
 
 void validate(const Layout& layout) {

@@ -48,7 +48,8 @@ struct Layout {
 inline constexpr std::uint32_t kCacheLine = 128;
 
 /// Lays a worker's two rings out at `end`, and moves `end` past them. With no `ring_bytes`, each holds
-/// kBatchesPerWorker full batches. Otherwise `ring_bytes` must be at least `smallest_ring(shape)`.
+/// kBatchesPerWorker full batches; where a request may be any datagram, a full batch is one of the largest
+/// and the rest of one frame each. Otherwise `ring_bytes` must be at least `smallest_ring(shape)`.
 WorkerLayout place_rings(const Shape& shape, std::optional<std::uint32_t> ring_bytes, std::uint64_t& end);
 
 std::uint32_t smallest_ring(const Shape& shape);
