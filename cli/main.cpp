@@ -7,6 +7,7 @@
 #include "check/command_line.hpp"
 #include "doctor/command_line.hpp"
 #include "load/command_line.hpp"
+#include "serve/command_line.hpp"
 #include "top/command_line.hpp"
 
 namespace margay::cli {
@@ -21,6 +22,11 @@ namespace {
                    listed(names)};
 }
 
+[[noreturn]] void refuse_in_one_line(const CLI::ParseError& error) {
+  const std::string escaped = in_quotes(error.what());  // It repeats the user's words.
+  throw UsageError{"{}; see `margay serve --help`", escaped.substr(1, escaped.size() - 2)};
+}
+
 int run(int argc, char** argv) {
   CLI::App app{"Tools for those who run margay.", "margay"};
   app.set_version_flag("--version", "margay " MARGAY_VERSION);
@@ -32,6 +38,7 @@ int run(int argc, char** argv) {
   call::CommandLine call{app, status};
   load::CommandLine load{app, status};
   top::CommandLine top{app, status};
+  serve::CommandLine serve{app, status};
   // Everywhere else the file follows --config, so these let it too.
   for (const char* name : {"check", "doctor", "top"})
     app.get_subcommand(name)->add_flag("--config")->group("");
@@ -40,6 +47,7 @@ int run(int argc, char** argv) {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() != 0 && app.get_subcommands().empty()) ask_for_command(app);
+    if (error.get_exit_code() != 0 && app.got_subcommand("serve")) refuse_in_one_line(error);
     return app.exit(error) == 0 ? 0 : 2;
   }
   return status;

@@ -23,7 +23,7 @@ cli_sources = files(
   'doctor/facts/tree.cpp',
   'doctor/print.cpp',
 )
-foreach command : ['call', 'check', 'load', 'top']
+foreach command : ['call', 'check', 'load', 'serve', 'top']
   subdir(command)
 endforeach
 cli_sources += files('main.cpp')

@@ -2,8 +2,15 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "config/reader.hpp"
 
 namespace margay::host {
+
+config::Config read_config(const std::string& file, const std::string& folder) {
+  config::Config config = config::read_file(file);
+  if (!folder.empty()) config.directory = std::filesystem::absolute(folder);
+  return config;
+}
 
 std::size_t choose_host(const config::Config& config, const std::string& name) {
   if (name.empty() && config.hosts.size() == 1) return 0;

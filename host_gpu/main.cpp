@@ -7,7 +7,6 @@
 #include "base/timeout_extension.hpp"
 #include "check/command.hpp"
 #include "choose_host.hpp"
-#include "config/reader.hpp"
 #include "control/server.hpp"
 #include "probe/command.hpp"
 #include "try/command.hpp"
@@ -21,8 +20,8 @@ Server start(const config::Config& config, std::size_t host_index) {
   return {config, host_index};
 }
 
-void serve(const std::string& config_file, const std::string& name) {
-  const config::Config config = config::read_file(config_file);
+void serve(const std::string& config_file, const std::string& name, const std::string& folder) {
+  const config::Config config = read_config(config_file, folder);
   hold_stop_signals();
   Server server = start(config, choose_host(config, name));
   while (!wait_for_stop_signal(Duration::zero())) server.tend();
@@ -44,6 +43,13 @@ int run(int argc, char** argv) {
   std::string name;
   app.add_option("--config", config_file, "The YAML file")->type_name("FILE");
   app.add_option("--name", name, "Which of its hosts this is; optional with one host")->type_name("HOST");
+  std::string folder;
+  const auto add_folder = [&](CLI::App& command) {
+    command
+        .add_option("--folder", folder, "Where relative paths in `args` start; by default beside the file")
+        ->type_name("PATH");
+  };
+  add_folder(app);
 
   CheckOptions check;
   CLI::App& check_command =
@@ -53,6 +59,7 @@ int run(int argc, char** argv) {
   check_command.add_flag("--config")->group("");  // The file may follow it, as it does for serving.
   check_command.add_option("--name", name, "Which of its hosts this is; optional with one host")
       ->type_name("HOST");
+  add_folder(check_command);
   CLI::Option* kernels_only = check_command.add_flag("--kernels-only", check.kernels_only,
                                                      "Leave out the key and the endpoint, and need no GPU");
   check_command
@@ -92,6 +99,7 @@ int run(int argc, char** argv) {
     app.parse(argc, argv);
     if (check_command.parsed()) {
       check.host_name = name;
+      check.folder = folder;
       if (!check_host(check)) exit_at_once(2);  // A kernel may have crashed, or may still run.
       return 0;
     }
@@ -104,7 +112,7 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
-  serve(config_file, name);
+  serve(config_file, name, folder);
   return 0;
 }
 

@@ -11,8 +11,8 @@ import subprocess
 import sys
 
 SUMMARIES = {
-    "margay": "check, call, load and watch a margay service",
-    "margay-nf": "carry UDP requests between a DPDK port and margay's workers",
+    "margay": "serve, check, call, load and watch a margay service",
+    "margay-nf": "carry UDP requests between the network and margay's workers",
     "margay-host": "run margay's workers on a GPU or on CPU threads",
 }
 

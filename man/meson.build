@@ -1,10 +1,7 @@
 # A cross build cannot ask its programs for their help, and a sanitized program may not start unaided.
 can_ask = not meson.is_cross_build() and get_option('b_sanitize') == 'none'
 
-documented = {'margay': margay_cli}
-if dpdk.found()
-  documented += {'margay-nf': margay_nf}
-endif
+documented = {'margay': margay_cli, 'margay-nf': margay_nf}
 if build_host
   documented += {'margay-host': margay_host}
 endif

@@ -11,13 +11,8 @@ test_results = meson.project_build_root() / 'test-results'
 test_env = environment({'MARGAY_BUILD_DIR': meson.project_build_root()})
 test_env.prepend('PYTHONPATH', meson.project_source_root() / 'tools/lib', meson.project_source_root() / 'tools',
                  meson.project_source_root() / 'clients/python', meson.current_source_dir())
+programs = [margay_nf, margay_host, margay_cli]
 test_support = include_directories('.')
-
-socket_nf = executable('socket-nf', 'support/socket_nf.cpp',
-  include_directories: test_support,
-  dependencies: nf_core,
-  override_options: cold,
-)
 
 simulation = declare_dependency(
   include_directories: test_support,
@@ -38,8 +33,8 @@ subdir('device')
 subdir('plugin')
 subdir('gpu')
 subdir('gpu_bench')
+subdir('serve')
 if dpdk.found()
-  programs = [margay_nf, margay_host, margay_cli]
   subdir('system')
   subdir('faults')
   subdir('load')

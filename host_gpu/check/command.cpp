@@ -9,7 +9,6 @@
 
 #include "base/text.hpp"
 #include "choose_host.hpp"
-#include "config/reader.hpp"
 #include "control/session.hpp"
 #include "device/cpu/crash_watch.hpp"
 #include "link/verbs_export.hpp"
@@ -23,7 +22,8 @@ struct Loaded {
   bool on_gpu = false;
   std::size_t services = 0;
   std::size_t workers = 0;
-  std::uint64_t ring_bytes = 0;  ///< For each DPU.
+  std::uint64_t ring_bytes = 0;                 ///< For each DPU.
+  std::map<std::string, PathArgs> path_args{};  ///< By service.
 };
 
 /// Looks without binding or connecting, since a running host may have the socket.
@@ -55,7 +55,7 @@ void start_and_stop(const config::Config& config, std::size_t host_index) {
 }
 
 Loaded load(const CheckOptions& options) {
-  config::Config config = config::read_file(options.config_file);
+  config::Config config = read_config(options.config_file, options.folder);
   const std::size_t host_index = choose_host(config, options.host_name);
   config::Host& host = config.hosts[host_index];
   if (options.kernels_only && host.backend == config::Backend::kCuda) host.backend = config::Backend::kAuto;
@@ -65,6 +65,8 @@ Loaded load(const CheckOptions& options) {
   Loaded loaded{host.name, device->on_gpu(), services.runners.size(),
                 services.workers.size() * host.max_dpus};
   for (const Services::Worker& worker : services.workers) loaded.ring_bytes += worker.rings.bytes();
+  for (const auto& [service, runner] : services.runners)
+    loaded.path_args[config.services[service].name] = runner->path_args();
   if (options.kernels_only) return loaded;
 
   control::read_key(host);
@@ -130,7 +132,10 @@ bool check_host(const CheckOptions& options) {
 
   const char* backend = loaded.on_gpu ? "cuda" : "cpu";
   if (options.json) {
-    output.print(as_json({{"error", nullptr}, {"backend", backend}, {"ring_bytes", loaded.ring_bytes}}));
+    output.print(as_json({{"error", nullptr},
+                          {"backend", backend},
+                          {"ring_bytes", loaded.ring_bytes},
+                          {"path_args", loaded.path_args}}));
     return true;
   }
   output.print(fmt::format("host {}: {} service(s) set up on the {} backend, for {} worker(s)", loaded.host,

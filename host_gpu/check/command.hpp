@@ -8,6 +8,7 @@ namespace margay::host {
 struct CheckOptions {
   std::string config_file;
   std::string host_name;
+  std::string folder;
   bool kernels_only = false;
   bool start_workers = false;
   bool json = false;

@@ -55,8 +55,8 @@ void Arguments::convert(const config::Argument& argument, detail::ArgumentQuery&
       return;
     case detail::ArgumentType::kPath:
       if (argument.text.empty()) throw wrong("a path");
-      text_ = (directory_ / argument.text).lexically_normal();
-      query.text = text_.c_str();
+      paths_[query.name] = (directory_ / argument.text).lexically_normal();
+      query.text = paths_[query.name].c_str();
       return;
   }
 }

@@ -2,12 +2,15 @@
 
 #include <margay/detail/abi.hpp>
 
+#include <map>
 #include <set>
 #include <string>
 
 #include "config/config.hpp"
 
 namespace margay::host {
+
+using PathArgs = std::map<std::string, std::string>;
 
 /// A service's `args`, typed by the kernel's questions.
 class Arguments {
@@ -18,6 +21,8 @@ class Arguments {
   void answer(detail::ArgumentQuery& query);
   /// Throws on an argument that the kernel never asked for.
   void require_all_used() const;
+  /// Those that the kernel read as paths, made absolute.
+  [[nodiscard]] const PathArgs& paths() const { return paths_; }
 
  private:
   void convert(const config::Argument& argument, detail::ArgumentQuery& query);
@@ -25,7 +30,7 @@ class Arguments {
   const std::map<std::string, config::Argument>& given_;
   std::filesystem::path directory_;
   std::set<std::string> asked_;
-  std::string text_;
+  PathArgs paths_;
 };
 
 }  // namespace margay::host

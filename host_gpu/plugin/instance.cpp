@@ -112,7 +112,8 @@ Instance instantiate(const config::Config& config, const config::Host& host, con
                     {.max_batch = service.batch.value_or(needs.default_batch),
                      .max_body = service.max_body(),
                      .room_bytes = needs.room_bytes,
-                     .room_like_request = needs.room_like_request != 0}};
+                     .room_like_request = needs.room_like_request != 0},
+                    server.arguments().paths()};
   server.arguments().require_all_used();
   require_possible(instance, device);
   return instance;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device/device.hpp"
+#include "plugin/arguments.hpp"
 #include "ring/layout.hpp"
 
 namespace margay::host {
@@ -11,6 +12,7 @@ struct Instance {
   std::unique_ptr<void, void (*)(void*)> object;
   detail::Needs needs;
   ring::Shape shape;
+  PathArgs path_args;
 };
 
 /// Finds the service's kernel and runs its constructor. A refusal is a UsageError that names the service.

@@ -19,6 +19,7 @@ void print_json(const probe::Report& report) {
                     {"compute_capability", gpu.compute_capability},
                     {"pci_address", gpu.pci_address},
                     {"memory_bytes", gpu.memory_bytes},
+                    {"multiprocessors", gpu.multiprocessors},
                     {"gpudirect_rdma", gpu.gpudirect_rdma},
                     {"dma_buf", gpu.dma_buf},
                     {"write_ordering", gpu.write_ordering},
@@ -45,6 +46,7 @@ void print_text(const probe::Report& report) {
     row("  compute capability", gpu.compute_capability);
     row("  PCI address", gpu.pci_address);
     row("  memory", fmt::format("{} MiB", gpu.memory_bytes >> 20U));
+    row("  multiprocessors", std::to_string(gpu.multiprocessors));
     row("  GPUDirect RDMA", yes_or_no(gpu.gpudirect_rdma));
     row("  dma-buf", yes_or_no(gpu.dma_buf));
     row("  write ordering", gpu.write_ordering);

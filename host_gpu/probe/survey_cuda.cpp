@@ -60,6 +60,7 @@ probe::Gpu describe(int device) {
           .compute_capability = fmt::format("{}.{}", properties.major, properties.minor),
           .pci_address = config::lower_case(address.data()),
           .memory_bytes = properties.totalGlobalMem,
+          .multiprocessors = static_cast<unsigned>(properties.multiProcessorCount),
           .gpudirect_rdma = attribute(cudaDevAttrGPUDirectRDMASupported, device) != 0,
           .dma_buf = exports_dma_buf(device),
           .write_ordering = write_ordering(device),

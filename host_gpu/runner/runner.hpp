@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device/device.hpp"
+#include "plugin/arguments.hpp"
 #include "ring/layout.hpp"
 
 namespace margay::host {
@@ -23,6 +24,8 @@ class Runner {
 
   /// What the service takes and gives, from which its rings are sized.
   [[nodiscard]] virtual ring::Shape shape() const = 0;
+  /// The service's `args` that are paths, made absolute.
+  [[nodiscard]] virtual PathArgs path_args() const = 0;
   virtual void add_worker(const WorkerMemory& memory) = 0;
   /// The workers must run by the time that the device has been launched.
   virtual void start() = 0;

@@ -13,6 +13,7 @@ struct Gpu {
   std::string compute_capability;
   std::string pci_address;  ///< As sysfs spells it.
   std::uint64_t memory_bytes = 0;
+  unsigned multiprocessors = 0;
   bool gpudirect_rdma = false;
   bool dma_buf = false;
   std::string write_ordering;  ///< Who sees a NIC's writes in order: "none", "owner" or "all_devices".

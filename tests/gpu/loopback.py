@@ -1,4 +1,4 @@
-"""margay-host behind socket-nf on 127.0.0.1, which needs no DPDK, namespace or privilege."""
+"""margay-host behind margay-nf on 127.0.0.1, which needs no DPDK, namespace or privilege."""
 
 import random
 import socket
@@ -13,7 +13,7 @@ from rig.process import PATIENCE_S, Process
 from support.finishing import final_ledger
 
 ADDRESS = "127.0.0.1"
-# Below the ports that Linux picks for clients, so that none of those takes one before socket-nf binds it.
+# Below the ports that Linux picks for clients, so that none of those takes one before margay-nf binds it.
 SERVICE_PORTS = range(20000, 32000)
 # As many replies as surely fit a socket's default receive buffer.
 REPLIES_A_SOCKET = 32
@@ -28,7 +28,8 @@ def plug_in(name):
 def service(kernel, count=1, ring_bytes=None, **keys):
     """A service with its workers. `Layout` gives it a name and a port."""
     rings = {"count": count} | ({"bytes": ring_bytes} if ring_bytes else {})
-    return {"kernel": kernel, "framing": "margay", "rings": rings, **keys}
+    limit = {"max_request": 1472} if ring_bytes else {}  # A ring must hold the largest request.
+    return {"kernel": kernel, "framing": "margay", "rings": rings, **limit, **keys}
 
 
 def try_kernel(*arguments, backend="cpu", stdin=b"", cwd=None):
@@ -58,9 +59,9 @@ class Layout:
             rings.append({"service": name, "host": config.DEFAULT_HOST, **entry.pop("rings")})
             entries.append(entry)
         hosts = [config.host(backend=backend, **host_keys)]
-        self.path = config.write(
-            folder, entries, hosts=hosts, groups=[{"lcore": 0, "queue": 0, "rings": rings}]
-        )
+        network = {"stack": "linux", "address": ADDRESS}
+        groups = [{"queue": 0, "rings": rings}]
+        self.path = config.write(folder, entries, hosts=hosts, network=network, groups=groups)
 
 
 class Host(Layout):
@@ -89,13 +90,13 @@ def refusal(backend, services):
 
 
 class Connection:
-    """One socket-nf that holds a host's workers, and its clients."""
+    """One margay-nf that holds a host's workers, and its clients."""
 
     def __init__(self, stack, running):
         self._stack = stack
         self._bare_clients = []
         self.host = running
-        self.nf = stack.enter_context(programs.Dpu([programs.built("tests/socket-nf"), running.path]))
+        self.nf = stack.enter_context(programs.Dpu([programs.built(programs.NF), "--config", running.path]))
 
     def client(self, name):
         """The shipped client."""

@@ -6,7 +6,7 @@ plug_in_sources = {
 }
 plug_in_options = {'dependencies': kernel_header, 'name_prefix': '', 'override_options': cold}
 
-gpu_needs = [margay_host, margay_cli, socket_nf]
+gpu_needs = [programs]
 foreach name, source : plug_in_sources
   if nvcc.found()
     gpu_needs += custom_target(
@@ -29,9 +29,6 @@ gpu_needs += [
   shared_module('no_entry', 'plugins/other_format.cpp', cpp_args: '-Dmargay_kernel=something_else',
                 kwargs: plug_in_options),
 ]
-if dpdk.found()
-  gpu_needs += margay_nf  # test_tutorial.py installs everything.
-endif
 
 if nvcc.found()
   test('gpu_memory',
@@ -60,7 +57,7 @@ foreach name : ['dispatch', 'interface', 'serving', 'stopping']
   also_in += {name: ['threads']}
 endforeach
 
-foreach name : ['capacity', 'dispatch', 'interface', 'models', 'probe', 'refusals', 'serving', 'stopping', 'try', 'tutorial']
+foreach name : ['capacity', 'dispatch', 'interface', 'models', 'probe', 'refusals', 'serve', 'serving', 'stopping', 'try', 'tutorial']
   test(
     'gpu_' + name,
     python,

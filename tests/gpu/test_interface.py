@@ -30,6 +30,7 @@ def services(tmp_path_factory):
     return {
         **{team: service(plug_in("probe"), args={"team": team}) for team in TEAMS},
         "wide": service(plug_in("probe"), batch=256),
+        "pass": service(plug_in("probe"), batch=loopback.FRAMES_A_PASS),
         "crowd": service(plug_in("probe"), count=CROWD),
         "relative_room": service(plug_in("probe"), args={"extra_room": 5}),
         "defaults": service(settings, args={"needed": 1}),
@@ -48,7 +49,7 @@ def described(dpu, name, requests):
 
 def test_set_up_is_told_of_its_host_and_takes_fallbacks(dpu):
     assert told(dpu, "defaults") == {
-        **{"host": "gpu0", "on_gpu": str(int(dpu.host.backend == "cuda")), "max_request": "1456"},
+        **{"host": "gpu0", "on_gpu": str(int(dpu.host.backend == "cuda")), "max_request": "65491"},
         **{"needed": "1", "byte": "7", "percent": "50", "real": "0.5", "flag": "0", "text": "none"},
         "on_chip_room": "0",
     }
@@ -76,6 +77,11 @@ def test_a_burst_is_one_batch_in_arrival_order(dpu):
     for size in range(1, loopback.FRAMES_A_PASS + 1):
         seen = [(each.batch_size, each.index) for each in described(dpu, "wide", size)]
         assert seen == [(size, index) for index in range(size)]
+
+
+def test_a_service_that_takes_any_datagram_still_gets_full_batches_of_frames(dpu):
+    answers = dpu.burst("pass", [Op.DESCRIBE().ljust(1456)] * loopback.FRAMES_A_PASS)
+    assert {Description.parse(answer.body).batch_size for answer in answers} == {loopback.FRAMES_A_PASS}
 
 
 @for_each_team

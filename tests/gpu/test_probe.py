@@ -30,6 +30,7 @@ def test_doctor_finds_the_gpu_that_the_probe_does_or_says_why_there_is_none(back
     assert re.fullmatch(r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]", gpu["pci_address"])
     assert float(gpu["compute_capability"]) >= 7
     assert gpu["memory_bytes"] > 2**30
+    assert gpu["multiprocessors"] >= 1
     assert gpu["write_ordering"] in {"none", "owner", "all_devices"}
     assert gpu["name"] in text
     assert report["driver"].status == "pass"

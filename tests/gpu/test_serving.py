@@ -55,7 +55,12 @@ def test_one_request_at_a_time_goes_round_a_small_ring(dpu):
 
 def test_a_body_past_the_limit_is_too_large(dpu):
     with pytest.raises(margay.TooLarge):
-        dpu.client("echo").call(bytes(MAX_BODY + 1))
+        dpu.client("small_rings").call(bytes(MAX_BODY + 1))
+
+
+def test_the_largest_datagram_comes_back_intact(dpu):
+    bodies = random_bodies([65507 - 16, 1, 40000] * 20)
+    assert list(dpu.client("echo").map(bodies, window=2)) == bodies
 
 
 def test_hello_names_its_host_and_each_worker(dpu):

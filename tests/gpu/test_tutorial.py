@@ -6,6 +6,7 @@ import shlex
 import shutil
 import struct
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -73,6 +74,18 @@ def test_the_listing_is_the_example():
 def test_gxx_builds_a_plug_in_that_answers_as_shown(shell, built_by):
     *commands, shown = block("$ python3 -c").splitlines(keepends=True)
     assert shell("".join(line.removeprefix("$ ") for line in commands), built_by("g++ -O3")) == shown
+
+
+def test_margay_serve_serves_it_to_the_client_that_is_shown(shell, built_by):
+    port = next(loopback.free_ports())
+    client = shlex.quote(block("import struct").replace("7070", str(port)))
+    script = f"""
+        exec 3< <(exec {block("margay serve ").strip()} --listen 127.0.0.1:{port})
+        trap "kill $!" EXIT
+        grep -q ^Serving <&3
+        {shlex.quote(sys.executable)} -c {client}
+    """
+    assert f"# {shell(script, built_by('g++ -O3'))}" in block("import struct")
 
 
 def test_nvcc_builds_a_plug_in_for_both_backends(backend, built_by):

@@ -12,6 +12,7 @@ class ResidentRunner final : public Runner {
                  Device& device);
 
   [[nodiscard]] ring::Shape shape() const override { return instance_.shape; }
+  [[nodiscard]] PathArgs path_args() const override { return instance_.path_args; }
   void add_worker(const WorkerMemory& memory) override;
   void start() override;
 

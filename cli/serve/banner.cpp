@@ -1,0 +1,67 @@
+#include "serve/banner.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/text.hpp"
+#include "check/eal_line.hpp"
+#include "client/target.hpp"
+#include "doctor/checks/needs.hpp"
+
+namespace margay::serve {
+namespace {
+
+using check::shell_word;
+
+/// This program, as a shell in any folder would find it.
+std::string own_command() {
+  const std::string typed = program_invocation_name;
+  if (typed.find('/') == std::string::npos) return shell_word(typed);
+  return shell_word(std::filesystem::absolute(typed).lexically_normal().string());
+}
+
+/// A body that a built-in kernel takes. A plug-in's is a guess, which suits bytes and 32-bit numbers.
+std::string sample_body(const config::Service& service) {
+  const auto spaces = [](unsigned bytes) { return fmt::format("\"$(printf %{}s)\"", bytes); };
+  if (service.kernel == "lenet") return spaces(28 * 28);
+  if (service.kernel == "matrix_mul") return spaces(256 * 4);
+  // That framing drops a reply that is longer than its request.
+  if (service.kernel == "hello" && service.framing == config::Framing::kSockperf) return spaces(96);
+  return "test";
+}
+
+std::string call_line(const config::Config& config, const config::Service& service) {
+  const IpEndpoint target{config.network.addresses.front().address.or_loopback(), service.udp_port};
+  std::string line = fmt::format("{} call {}", own_command(), shell_word(to_string(target)));
+  if (service.framing != config::Framing::kMargay)
+    line += fmt::format(" --framing {}", client::name_of(service.framing));
+  if (service.framing == config::Framing::kSockperf && service.header_bytes == 16)
+    line += " --header-bytes 16";
+  if (!service.reply || service.reply_to) line += " --one-way";
+  return fmt::format("{} {}", line, sample_body(service));
+}
+
+}  // namespace
+
+std::string host_line(const config::Config& config, const std::string& host, const std::string& backend) {
+  const auto index = std::ranges::find(config.hosts, host, &config::Host::name) - config.hosts.begin();
+  const unsigned workers = doctor::workers_on(config, static_cast<std::size_t>(index));
+  return fmt::format("Host {} has {} worker{}, {}\n", host, workers, workers == 1 ? "" : "s", backend);
+}
+
+std::string service_lines(const config::Config& config) {
+  std::string lines;
+  if (config.metrics) lines += fmt::format("Metrics are at http://{}/metrics\n", to_string(*config.metrics));
+  for (const config::Service& service : config.services) {
+    std::vector<std::string> endpoints;
+    for (const IpNetwork& own : config.network.addresses)
+      endpoints.push_back(to_string(IpEndpoint{own.address, service.udp_port}));
+    lines += fmt::format("Serving {} on {} (UDP). Try:\n  {}\n", service.name, listed(endpoints),
+                         call_line(config, service));
+  }
+  return lines;
+}
+
+}  // namespace margay::serve
