@@ -12,7 +12,7 @@ faulty_echo = shared_module('echo', 'faulty_echo.cpp', dependencies: kernel_head
 test('gpu_bench', python,
   args: [pytest, '--junit-xml', test_results / 'gpu_bench.xml', files('test_gpu_bench.py')],
   env: test_env,
-  depends: [ring_bench, faulty_echo],
+  depends: [ring_bench, faulty_echo, programs],
   suite: ['unit', 'scripts'],
   timeout: 120,
 )

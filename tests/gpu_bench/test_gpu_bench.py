@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bench.gpu import lenet_peer
+from bench.gpu import end_to_end, lenet_peer
 from bench.gpu.__main__ import Results
 from bench.gpu.comparisons import COMPARISONS, Machine
 from bench.gpu.runs import LENET_PEER, Bench, Contestant, Run, best, read_table
@@ -57,6 +57,23 @@ def test_stand_ins_go_through_every_comparison_and_nothing_is_judged(tmp_path):
     figures = [figure for section in results["benchmarks"].values() for figure in section]
     assert all(figure["met"] is None and figure["median"] > 0 for figure in figures)
     assert "No target is judged" in done.stdout
+
+
+def test_the_real_programs_give_figures_from_end_to_end(tmp_path):
+    done, results = drive(tmp_path, "--repeats=1", "--only=end-to-end")
+    assert done.returncode == 0, done.stdout + done.stderr
+    (figures,) = results["benchmarks"].values()
+    measures = "round trip, p50", "round trip, p99", "rate"
+    names = {f"{kernel} {measure}" for kernel in ("echo", "lenet") for measure in measures}
+    assert {figure["name"] for figure in figures if figure["median"] > 0} == names | {"lenet start"}
+
+
+def test_a_wrong_echo_gives_no_figure_from_end_to_end(tmp_path):
+    bench, port = cpu_bench(tmp_path), end_to_end.free_port()
+    with end_to_end.serving(bench, str(programs.built("tests/gpu_bench/echo.so")), port):
+        options = [f"--size={WRONG_BYTE}", "--expect-echo", "--warm-up=50ms", "--timeout=5s"]
+        with pytest.raises(RigError, match="got a wrong reply"):
+            end_to_end.load(bench, port, 2000, options)
 
 
 def test_a_failed_run_gives_no_figure_and_the_next_comparison_still_runs(tmp_path, monkeypatch):

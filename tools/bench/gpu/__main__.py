@@ -15,7 +15,10 @@ from checks.command import run_command
 from rig.errors import RigError, UnavailableError
 
 from .comparisons import COMPARISONS, Machine
+from .end_to_end import end_to_end
 from .runs import Bench
+
+MEASUREMENTS = COMPARISONS | {"end-to-end": end_to_end}
 
 
 def parse_options() -> argparse.Namespace:
@@ -28,7 +31,9 @@ def parse_options() -> argparse.Namespace:
         allow_abbrev=False,
     )
     parser.add_argument("--backend", choices=("cuda", "cpu"), required=True)
-    parser.add_argument("--only", choices=COMPARISONS, action="append", help="run this comparison alone")
+    parser.add_argument(
+        "--only", choices=MEASUREMENTS, action="append", help="run this alone; by default, all but end-to-end"
+    )
     parser.add_argument("--repeats", type=positive, default=3, help="runs of each contestant (default: 3)")
     parser.add_argument("--seconds", type=duration, default=0.5, help="length of a run (default: 0.5)")
     parser.add_argument(
@@ -54,7 +59,7 @@ class Results:
         print(f"\n== {title}")
         figures = []
         try:
-            for figure in COMPARISONS[name](bench, machine):
+            for figure in MEASUREMENTS[name](bench, machine):
                 figures.append(figure if bench.on_gpu else replace(figure, at_least=None, at_most=None))
         except UnavailableError as error:
             self.skips[title] = str(error)

@@ -9,7 +9,7 @@ kit=$PWD/.gpu-kit
 kit_limit_mib=50
 kit_modules=(
   libibverbs librdmacm yaml-cpp CLI11 spdlog fmt nlohmann_json libsodium libsystemd libhwy libevent ncursesw
-  gtest_main gmock
+  libmicrohttpd gtest_main gmock
 )
 kit_packages=(
   libibverbs-dev libibverbs1 librdmacm-dev librdmacm1
@@ -18,6 +18,8 @@ kit_packages=(
   nlohmann-json3-dev libsodium-dev libsodium23 libhwy-dev libhwy1 libgtest-dev libgmock-dev
   libsystemd-dev libsystemd0 libcap2 libgcrypt20 libgpg-error0 liblzma5 libzstd1 liblz4-1
   libevent-dev libevent-2.1-7 libncurses-dev libncursesw6 libtinfo6
+  libmicrohttpd-dev libmicrohttpd12 libgnutls30 libffi8 libgmp10 libhogweed6 libidn2-0 libnettle8 libp11-kit0
+  libtasn1-6 libunistring2
   meson ninja-build pkgconf-bin libpkgconf3 sockperf dataset-fashion-mnist
 )
 kit_pytest_packages=(python3-{pytest,attr,iniconfig,more-itertools,packaging,pluggy,py})
@@ -57,6 +59,8 @@ fill_kit() {
   # use_kit makes the kit's folders the compiler's own, so that the commands are the same as on Debian.
   # With -I, a header's warning would stop nvcc; with -L, Meson would hand it run paths that it mangles.
   sed -i -E -e 's/ -[IL][^ ]+//g' -e '/^(prefix|exec_prefix|libdir|includedir)=/d' "$kit"/lib/pkgconfig/*.pc
+  # Only a static link would need the development files of GnuTLS.
+  sed -i '/^Requires.private:/d' "$kit/lib/pkgconfig/libmicrohttpd.pc"
 
   # The test set and its licence. The training set would double the kit.
   cp "$from"/usr/share/{datasets/fashion-mnist/t10k-*,doc/dataset-fashion-mnist/copyright} "$kit/fashion-mnist"
