@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 
 from rig import config, wire
+from rig.client import Client
 from rig.process import run
 from serving import ECHO, LENET, check_echo_and_lenet, started
 
@@ -39,3 +40,16 @@ def test_the_units_commands_serve_as_their_user(prefix, folder):
         started(command_of("margay-nf.service", eal_arguments), folder) as nf,
     ):
         check_echo_and_lenet(nf, prefix)
+
+
+def test_they_serve_on_the_linux_stack_with_no_eal_arguments(prefix, folder):
+    folder.chmod(0o755)
+    hosts = [config.host(endpoint="/run/margay/gpu0.sock")]
+    network = {"stack": "linux", "address": "127.0.0.1"}
+    config.write(Path("/etc/margay"), [ECHO | {"udp_port": 7}], hosts=hosts, network=network)
+    with (
+        started(command_of("margay-host@.service"), folder),
+        started(command_of("margay-nf.service"), folder),
+        Client(7, "127.0.0.1") as client,
+    ):
+        client.check_echo(200)

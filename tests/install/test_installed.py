@@ -52,6 +52,11 @@ def test_a_program_that_cannot_serve_never_says_that_it_is_ready(prefix, folder,
             listener.recv(4096)
 
 
+def test_margay_serve_finds_the_programs_beside_it(prefix, folder):
+    with started([prefix / "bin/margay", "serve", "hello", "--workers=1"], folder):
+        assert run(prefix / "bin/margay", "call", "") == "hello from local worker 0"
+
+
 def test_the_example_configs_load(prefix):
     for name in "shm", "verbs", "bluefield", "lynx":
         assert "Groups" in run(prefix / "bin/margay", "check", prefix / f"share/margay/config/{name}.yaml")

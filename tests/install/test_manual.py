@@ -17,6 +17,7 @@ from rig.process import Process, run
 PROGRAMS = {"margay": doctor.CLI, "margay-nf": programs.NF, "margay-host": programs.HOST}
 SHELL_BLOCKS = manual.blocks("sh", "bash", "shell", "console")
 STARTS_NF = re.compile(r"margay-nf .*&\s*(#.*)?$")
+STARTS_SERVE = re.compile(r"margay serve .*&\s*(#.*)?$")
 # A block that lacks its marker must not change this machine. What it starts ends with it.
 CONFINED = [
     *("unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "bash", "-ec"),
@@ -57,14 +58,21 @@ def test_a_config_loads(block, folder):
 
 
 def readme_start():
-    """The README's commands, up to the one that starts margay-nf."""
-    lines = [
-        line
+    """The README's block that starts margay-nf by hand, as far as that."""
+    (lines,) = (
+        block.commands
         for block in SHELL_BLOCKS
-        if block.page.name == "README.md" and not block.excuse
-        for line in block.commands
-    ]
+        if block.page.name == "README.md" and any(map(STARTS_NF.search, block.commands))
+    )
     return lines[: next(index for index, line in enumerate(lines) if STARTS_NF.search(line)) + 1]
+
+
+def patiently(command):
+    """If it starts margay in the background, it then waits for one more line that says that margay serves."""
+    if not (STARTS_NF.search(command) or STARTS_SERVE.search(command)):
+        return command
+    count = f"$(grep -c '{'host .* is up' if STARTS_NF.search(command) else '^Serving '}' log || :)"
+    return f"seen={count}\n{command}\nuntil [ {count} -gt $seen ]; do kill -0 $!; sleep 0.05; done"
 
 
 def type_into_a_shell(commands, folder):
@@ -73,11 +81,10 @@ def type_into_a_shell(commands, folder):
     (folder / "build").symlink_to(programs.built(programs.HOST).parents[1])
     for name in "tools", "kernels", "clients":
         (folder / name).symlink_to(CHECKOUT / name)
-    wait = "\nuntil grep -q 'host .* is up' log; do kill -0 $!; sleep 0.05; done"
     lines = [
         *(f'PATH="$PWD/build/{path.partition("/")[0]}:$PATH"' for path in PROGRAMS.values()),
         'export HOME="$PWD" TMPDIR="$PWD" RUNTIME_DIRECTORY="$PWD"',
-        *(command + wait if STARTS_NF.search(command) else command for command in commands),
+        *map(patiently, commands),
         "kill $(jobs -p) 2>/dev/null || :; wait; echo the last line ran\n",
     ]
     (folder / "script").write_text("\n".join(lines))
@@ -95,7 +102,7 @@ def type_into_a_shell(commands, folder):
 
 @each([block for block in SHELL_BLOCKS if not block.excuse])
 def test_a_block_runs(block, folder):
-    starts_margay = any(map(STARTS_NF.search, block.commands))
+    starts_margay = any(patiently(command) != command for command in block.commands)
     log = type_into_a_shell(block.commands if starts_margay else readme_start() + block.commands, folder)
     # sockperf exits 0 with no answers too.
     if any(command.startswith("sockperf ") for command in block.commands):
@@ -131,6 +138,8 @@ def unknown_words(line):
         name = program.rpartition("/")[2]
         if name == "margay-nf" and "--" in words:
             words = words[words.index("--") + 1 :]
+        elif name == "margay" and "--" in words:  # What follows is EAL's.
+            words = words[: words.index("--")]
         names_command = bool(words) and re.fullmatch(r"[a-z][-\w]*", words[0]) is not None
         if name in PROGRAMS:
             asked = [programs.built(PROGRAMS[name])]

@@ -8,11 +8,13 @@ cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/../.." || exit 1
 python=/usr/bin/python3
 export PYTHONPATH="$PWD/tools/lib:$PWD/tools${PYTHONPATH:+:$PYTHONPATH}"
 
-build_packages=(
-  g++ meson ninja-build pkgconf libdpdk-dev libibverbs-dev librdmacm-dev libyaml-cpp-dev libcli11-dev
+# With these alone, margay-nf has only the Linux stack.
+packages_without_dpdk=(
+  g++ meson ninja-build pkgconf libibverbs-dev librdmacm-dev libyaml-cpp-dev libcli11-dev
   libspdlog-dev libfmt-dev nlohmann-json3-dev libsodium-dev libsystemd-dev libhwy-dev
   libmicrohttpd-dev libevent-dev libncurses-dev
 )
+build_packages=("${packages_without_dpdk[@]}" libdpdk-dev)
 # What tools/lib/rig needs to start the programs and talk to them.
 rig_packages=(python3 iproute2 ethtool util-linux mount sockperf)
 lenet_demo_packages=(dataset-fashion-mnist python3-tqdm)
