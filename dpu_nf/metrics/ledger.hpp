@@ -37,6 +37,10 @@ enum class Frame : std::uint8_t {
   kTruncated,
   kNotForUs,
   kNoService,
+  kNeighbour,
+  kGroupQuery,
+  kTooBig,
+  kNoNextHop,
   kCount
 };
 

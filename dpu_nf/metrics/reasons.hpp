@@ -30,6 +30,7 @@ inline constexpr std::array<Reason, Tally<Drop>::kSize> kReasons{{
 }};
 
 inline constexpr std::array<const char*, Tally<Frame>::kSize> kFrameKinds{
-    "arp", "ping", "malformed", "bad_checksum", "fragment", "truncated", "not_for_us", "no_service"};
+    "arp",        "ping",       "malformed", "bad_checksum", "fragment", "truncated",
+    "not_for_us", "no_service", "neighbour", "group_query",  "too_big",  "no_next_hop"};
 
 }  // namespace margay::nf

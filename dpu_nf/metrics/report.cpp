@@ -41,6 +41,12 @@ std::vector<std::string> drop_warnings(const config::Config& config, const Ledge
   warn_of(Frame::kTruncated,
           "datagram(s) that the port had cut short: net_af_packet does that to all that outgrow a frame, so "
           "use net_tap");
+  warn_of(Frame::kTooBig,
+          "ICMP message(s) that a reply was too big for a router: lower `network.mtu` to the smallest on the "
+          "way");
+  warn_of(Frame::kNoNextHop,
+          "result(s) for a `reply_to` whose MAC address is unknown: the collector, or `network.gateway` if "
+          "it lies beyond that, does not answer ARP or neighbour discovery");
   warn_of(Frame::kBadChecksum,
           "frame(s) with a bad checksum: on a veth, set `ethtool -K DEV tx off` at the sender");
   return lines;

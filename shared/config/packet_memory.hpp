@@ -51,7 +51,9 @@ inline AssemblyReserve assembly_reserve(const Config& config) {
   for (const Service& service : config.services) {
     if (!takes_fragments(config, service)) continue;
     reserve.datagrams += service.backlog;
-    reserve.fragments += service.backlog * (fragments_in(service.max_request, config.network.mtu) - 1);
+    const unsigned fragments =
+        fragments_in(service.max_request, config.network.mtu, config.network.has_ipv6());
+    reserve.fragments += service.backlog * (fragments - 1);
   }
   return reserve;
 }

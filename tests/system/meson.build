@@ -8,6 +8,7 @@ flow_recorder = shared_module('flow_recorder', 'flow_recorder.cpp',
 foreach name : [
   'accept', 'addresses', 'beside_linux', 'command_line', 'fragments', 'frames', 'framings', 'groups', 'lifecycle',
   'linux', 'lynx', 'multicast', 'port', 'sockperf', 'telemetry',
+  'ipv6_frames', 'memberships', 'next_hop',
 ]
   test(
     name,

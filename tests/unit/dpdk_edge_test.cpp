@@ -23,6 +23,7 @@ constexpr unsigned kWireSlots = 31;
 constexpr std::uint16_t kEcho = 1;
 constexpr std::uint16_t kFlooded = 2;
 constexpr std::uint16_t kCount = 3;
+constexpr std::uint16_t kFeed = 4;
 
 class Eal : public ::testing::Environment {
  public:
@@ -41,7 +42,7 @@ const auto* const kEal = ::testing::AddGlobalTestEnvironment(new Eal);
 
 using Ring = Owned<rte_ring, rte_ring_free>;
 
-config::Config config_on(rte_ring* to_dpu, rte_ring* from_dpu) {
+config::Config config_on(rte_ring* to_dpu, rte_ring* from_dpu, std::string_view more_services) {
   static unsigned ports_made = 0;  // A closed port keeps its name.
   const int port = rte_eth_from_rings(std::to_string(ports_made++).c_str(), &to_dpu, 1, &from_dpu, 1, 0);
   return config::read_text(fmt::format(R"(
@@ -52,14 +53,16 @@ services:
   - {{name: echo, udp_port: {}, framing: margay, kernel: echo}}
   - {{name: flooded, udp_port: {}, framing: margay, kernel: echo, max_request: 20}}
   - {{name: count, udp_port: {}, framing: margay, kernel: {}, batch: 64}}
+{}
 )",
-                                       port, kEcho, kFlooded, kCount, MARGAY_COUNT),
+                                       port, kEcho, kFlooded, kCount, MARGAY_COUNT, more_services),
                            "/edge.yaml");
 }
 
 class SlowPort : public ::testing::Test {
  protected:
-  SlowPort() {
+  explicit SlowPort(std::string_view more_services = "")
+      : config_{config_on(to_dpu_.get(), from_dpu_.get(), more_services)} {
     host_.lend();
     channel_.emplace(std::make_unique<nf::ShmLink>(host_.region().data(), host_.layout()), host_.layout(),
                      nf::Channel::Options{});
@@ -126,7 +129,7 @@ class SlowPort : public ::testing::Test {
 
   Ring to_dpu_{rte_ring_create("to_dpu", 1024, 0, 0)};
   Ring from_dpu_{rte_ring_create("from_dpu", kWireSlots + 1, 0, 0)};
-  config::Config config_ = config_on(to_dpu_.get(), from_dpu_.get());
+  config::Config config_;
   nf::DpdkPort port_{config_};
   nf::DpdkEdge edge_ = port_.edge(0);
   SteppedHost host_{config_, 0};
@@ -215,6 +218,43 @@ TEST_F(SlowPort, ADeadOneLosesItsRepliesAfterAWhileAndIsWaitedForAgainOnceItSend
   take_frames(2);
   pass();
   EXPECT_EQ(outcomes(kEcho), std::tuple(kWireSlots + 3, 0, 10));
+}
+
+/// The collector is the machine that `ask_for_mac` speaks for.
+class SlowPortWithCollector : public SlowPort {
+ protected:
+  SlowPortWithCollector()
+      : SlowPort{fmt::format(
+            "  - {{name: feed, udp_port: {}, framing: margay, kernel: echo, reply_to: 198.18.0.1:9}}",
+            kFeed)} {}
+};
+
+TEST_F(SlowPortWithCollector, WhileThatIsUnknownOnlyItsOwnResultsAreLostAndEachServiceIsCountedRight) {
+  constexpr unsigned kPasses = 40;
+  const auto serve = [&] {
+    for (unsigned turn = 0; turn < 4 * kPasses; ++turn) {
+      for (unsigned i = 0; i < 4 && turn < kPasses; ++i) {
+        request(kFeed, "result");
+        request(kEcho, "wanted");
+      }
+      pass();
+      ASSERT_LE(std::get<0>(outcomes(kFeed)), 4 * kPasses);
+      take_frames(turn < kPasses ? 2 : 8);  // So that results come to wait among replies.
+    }
+  };
+  const auto count_carried = [&](std::string_view body) {
+    return std::ranges::count_if(carried(),
+                                 [&](const std::string& segment) { return segment.ends_with(body); });
+  };
+  serve();
+  EXPECT_EQ(outcomes(kEcho), std::tuple(4 * kPasses, 0, 0));
+  EXPECT_EQ(outcomes(kFeed), std::tuple(0, 0, 4 * kPasses));
+  EXPECT_EQ(std::pair(count_carried("wanted"), count_carried("result")), std::pair(4L * kPasses, 0L));
+
+  ask_for_mac();
+  serve();
+  EXPECT_EQ(outcomes(kFeed), std::tuple(4 * kPasses, 0, 4 * kPasses));
+  EXPECT_EQ(count_carried("result"), 4 * kPasses);
 }
 
 }  // namespace

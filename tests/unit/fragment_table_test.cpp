@@ -23,8 +23,9 @@ struct Record {
 class FragmentTables : public ::testing::Test {
  protected:
   /// Whether that made a datagram, which must then be covered exactly once.
-  bool add(const Fragment& fragment) {
-    const auto [whole, receipt, bytes] = table.add(fragment, &records.emplace_back(Record{fragment}), now);
+  bool add(const Fragment& fragment, const FragmentTable::Addresses& between = {}) {
+    const auto [whole, receipt, bytes] =
+        table.add(between, fragment, &records.emplace_back(Record{fragment}), now);
     if (receipt != Receipt::kWhole) {
       Record& first = *static_cast<Record*>(whole.front());
       ++first.returns;
@@ -115,6 +116,14 @@ TEST_F(FragmentTables, AnIdMayBeUsedAgainAtOnceForOtherBytes) {
   EXPECT_FALSE(add(head(1, 2)));
   EXPECT_FALSE(add(tail(1)));
   EXPECT_EQ(take_discarded(), 2U);
+}
+
+TEST_F(FragmentTables, AnIdNamesADatagramOnlyBetweenTwoAddresses) {
+  const std::array<FragmentTable::Addresses, 5> pairs{
+      {{{0, 0}, {0, 0}}, {{1, 0}, {0, 0}}, {{0, 1}, {0, 0}}, {{0, 0}, {1, 0}}, {{0, 0}, {0, 1}}}};
+  for (const auto& between : pairs) EXPECT_FALSE(add(head(1), between));
+  for (const auto& between : pairs) EXPECT_TRUE(add(tail(1), between));
+  EXPECT_EQ(take_discarded(), 0U);
 }
 
 TEST_F(FragmentTables, ADatagramWaitsForItsLifetimeAndNoLonger) {

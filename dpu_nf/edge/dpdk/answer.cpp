@@ -1,55 +1,31 @@
 #include "edge/dpdk/answer.hpp"
 
-#include <rte_arp.h>
-#include <rte_icmp.h>
-#include <rte_ip.h>
+#include <netinet/icmp6.h>
+#include <netinet/ip_icmp.h>
 
 namespace margay::nf {
-namespace {
 
-constexpr std::uint8_t kEchoReply = 0;
-
-std::size_t answer_arp(std::byte* packet, const Identity& self) {
-  auto& arp = *reinterpret_cast<rte_arp_hdr*>(packet);
-  arp.arp_opcode = rte_cpu_to_be_16(std::uint16_t{RTE_ARP_OP_REPLY});
-  arp.arp_data.arp_tha = arp.arp_data.arp_sha;
-  arp.arp_data.arp_tip = arp.arp_data.arp_sip;
-  std::memcpy(&arp.arp_data.arp_sha, self.mac.data(), self.mac.size());
-  arp.arp_data.arp_sip = rte_cpu_to_be_32(self.network.addresses.front().address.as_v4());
-  return sizeof arp;
-}
-
-std::size_t answer_ping(std::byte* ip) {
-  const std::size_t bytes =
-      rte_be_to_cpu_16(reinterpret_cast<rte_ipv4_hdr*>(ip)->total_length) - ip_header_bytes(ip);
-  std::byte* message = ip + kIpBytes;
-  std::memmove(message, ip + ip_header_bytes(ip), bytes);
-  turn_ip_around(ip, IPPROTO_ICMP, bytes, true);
-
-  auto& icmp = *reinterpret_cast<rte_icmp_hdr*>(message);
-  icmp.icmp_type = kEchoReply;
-  icmp.icmp_cksum = 0;
-  icmp.icmp_cksum = Sum{}.add({message, bytes}).checksum();
-  return kIpBytes + bytes;
-}
-
-}  // namespace
-
-std::size_t answer_frame(std::span<std::byte> frame, Frame kind, const Identity& self) {
+std::size_t answer_ping(std::span<std::byte> frame, const Identity& self) {
+  const IpPacket request = *read_ip(frame);
+  const bool ipv6 = holds_ipv6(frame.data());
+  const std::size_t bytes = request.payload.size();
+  Sum sum = request.pseudo_header(bytes);
+  std::byte* ip = frame.data() + kEthernetBytes;
+  std::byte* message = ip + (ipv6 ? kIpv6Bytes : kIpBytes);
+  std::memmove(message, request.payload.data(), bytes);
   turn_ethernet_around(frame.data(), self);
-  std::byte* packet = frame.data() + kEthernetBytes;
-  return kEthernetBytes + (kind == Frame::kArp ? answer_arp(packet, self) : answer_ping(packet));
+  ipv6 ? turn_ipv6_around(ip, IPPROTO_ICMPV6, bytes) : turn_ip_around(ip, IPPROTO_ICMP, bytes, true);
+
+  message[0] = static_cast<std::byte>(ipv6 ? ICMP6_ECHO_REPLY : ICMP_ECHOREPLY);
+  write16(message + 2, 0);
+  store(message + 2, sum.add({message, bytes}).checksum());
+  return static_cast<std::size_t>(message - frame.data()) + bytes;
 }
 
-std::size_t write_reply_headers(std::byte* frame, const Send& reply, const Identity& self,
-                                std::uint16_t ip_id) {
+std::size_t write_reply_headers(std::byte* frame, const Send& reply, const Identity& self) {
   // No port sums a datagram over several frames.
-  const std::size_t header_bytes = turn_udp_around<Body::kSummed>(frame, reply, self);
-  auto& ip = *reinterpret_cast<rte_ipv4_hdr*>(frame + kEthernetBytes);
-  ip.packet_id = rte_cpu_to_be_16(ip_id);
-  ip.fragment_offset = 0;
-  ip.hdr_checksum = 0;
-  return header_bytes;
+  return holds_ipv6(frame) ? turn_udp_around<Family::kIpv6, Body::kSummed>(frame, reply, self)
+                           : turn_udp_around<Family::kIpv4, Body::kSummed>(frame, reply, self);
 }
 
 }  // namespace margay::nf

@@ -1,16 +1,9 @@
 #pragma once
 
-#include <endian.h>
-#include <netinet/in.h>
-
 #include "edge/dpdk/frame.hpp"
 
-/// Writes each answer over the frame that asked for it.
+/// Writes each answer over the frame that asked for it, and so from the address that was asked.
 namespace margay::nf {
-
-inline std::size_t ip_header_bytes(const std::byte* ip) {
-  return 4 * (std::to_integer<std::size_t>(ip[0]) & 0x0FU);
-}
 
 inline void turn_ethernet_around(std::byte* frame, const Identity& self) {
   store(frame, load<std::uint64_t>(frame + self.mac.size()));  // Our address covers its last two bytes.
@@ -23,13 +16,12 @@ inline void turn_ethernet_around(std::byte* frame, const Identity& self) {
                                                   std::size_t payload_bytes, bool with_checksum) {
   constexpr std::uint64_t kIpv4WithNoOptions = 0x45;
   constexpr std::uint64_t kDscpBits = 0xFC00;
-  constexpr std::uint32_t kTimeToLive = 64;
   // A datagram that cannot be fragmented needs no id (RFC 6864).
   constexpr std::uint64_t kDontFragment = std::uint64_t{0x40} << 48U;
   const std::uint64_t length = htobe16(static_cast<std::uint16_t>(kIpBytes + payload_bytes));
   const std::uint64_t first =
       kIpv4WithNoOptions | (load<std::uint16_t>(ip) & kDscpBits) | length << 16U | kDontFragment;
-  const std::uint32_t second = kTimeToLive | std::uint32_t{protocol} << 8U;
+  const std::uint32_t second = kHopLimit | std::uint32_t{protocol} << 8U;
   const std::uint64_t addresses = std::rotl(load<std::uint64_t>(ip + 12), 32);
   const std::uint32_t checksum = with_checksum ? Sum{first + second}.add(addresses).checksum() : 0;
   store(ip, first);
@@ -37,28 +29,54 @@ inline void turn_ethernet_around(std::byte* frame, const Identity& self) {
   store(ip + 12, addresses);
 }
 
+/// The same over IPv6, with no extension headers and no flow label.
+[[gnu::always_inline]] inline void turn_ipv6_around(std::byte* ip, std::uint8_t protocol,
+                                                    std::size_t payload_bytes) {
+  constexpr std::uint64_t kVersionAndDscpBits = 0xC0FF;
+  const std::uint64_t length = htobe16(static_cast<std::uint16_t>(payload_bytes));
+  store(ip, (load<std::uint16_t>(ip) & kVersionAndDscpBits) | length << 32U | std::uint64_t{protocol} << 48U |
+                std::uint64_t{kHopLimit} << 56U);
+  const auto source = load<Vector128>(ip + 8);
+  store(ip + 8, load<Vector128>(ip + 24));
+  store(ip + 24, source);
+}
+
+enum class Family : std::uint8_t { kIpv4, kIpv6 };
 enum class Body : std::uint8_t { kCopied, kCopiedAndSummed, kSummed };
 
+template <Family kFamily>
+inline constexpr unsigned kIpBytesOf = kFamily == Family::kIpv4 ? kIpBytes : kIpv6Bytes;
+
 /// Returns the length of the headers, the framing's included.
-template <Body kBody>
+template <Family kFamily, Body kBody>
 [[gnu::always_inline]] inline std::size_t turn_udp_around(std::byte* frame, const Send& reply,
                                                           const Identity& self) {
+  constexpr std::size_t kUdpEnd = kEthernetBytes + kIpBytesOf<kFamily> + kUdpBytes;
   std::byte* ip = frame + kEthernetBytes;
   const std::span<const std::byte> body = reply.body;
-  const std::size_t headers_bytes = kHeadersBytes + reply.header_bytes;
+  const std::size_t headers_bytes = kUdpEnd + reply.header_bytes;
   const std::size_t udp_bytes = kUdpBytes + reply.header_bytes + body.size();
   const std::uint16_t length = htobe16(static_cast<std::uint16_t>(udp_bytes));
-  auto ports = load<std::uint32_t>(ip + kIpBytes);
-  if (ip_header_bytes(ip) != kIpBytes) [[unlikely]]
-    ports = load<std::uint32_t>(ip + ip_header_bytes(ip));
+  auto ports = load<std::uint32_t>(ip + kIpBytesOf<kFamily>);
+  Sum sum;
+  if constexpr (kFamily == Family::kIpv4) {
+    if (ip_header_bytes(ip) != kIpBytes) [[unlikely]]
+      ports = load<std::uint32_t>(ip + ip_header_bytes(ip));
+    sum = pseudo_header_sum(load<std::uint64_t>(ip + 12), length);
+    turn_ethernet_around(frame, self);
+    turn_ip_around(ip, IPPROTO_UDP, udp_bytes, kBody != Body::kCopied);
+  } else {
+    if (read8(ip + 6) != IPPROTO_UDP) [[unlikely]]
+      ports = load<std::uint32_t>(ip + ipv6_payload_offset(ip));
+    sum = pseudo_header_sum(ip, IPPROTO_UDP, length);
+    turn_ethernet_around(frame, self);
+    turn_ipv6_around(ip, IPPROTO_UDP, udp_bytes);
+  }
   const std::uint64_t udp = std::rotl(ports, 16) | std::uint64_t{length} << 32U;
-  Sum sum = pseudo_header_sum(load<std::uint64_t>(ip + 12), length);
-  turn_ethernet_around(frame, self);
-  turn_ip_around(ip, IPPROTO_UDP, udp_bytes, kBody != Body::kCopied);
 
   // All of the framing's header, which ends in zeros; the body covers the rest.
   if (reply.header_bytes > 0) {
-    std::memcpy(frame + kHeadersBytes, reply.header.data(), reply.header.size());
+    std::memcpy(frame + kUdpEnd, reply.header.data(), reply.header.size());
     if constexpr (kBody != Body::kCopied)
       sum.add(load<std::uint64_t>(reply.header.data())).add(load<std::uint64_t>(&reply.header[8]));
   }
@@ -71,24 +89,24 @@ template <Body kBody>
     checksum = sum.add(udp).checksum();
     if (checksum == 0) checksum = 0xFFFF;  // Zero would say that there is none (RFC 768).
   }
-  store(ip + kIpBytes, udp | checksum << 48U);
+  store(ip + kIpBytesOf<kFamily>, udp | checksum << 48U);
   return headers_bytes;
 }
 
-/// Turns a frame that parsed as kArp or kPing into its answer, in place. Returns the answer's length.
-std::size_t answer_frame(std::span<std::byte> frame, Frame kind, const Identity& self);
+/// Turns a frame that parsed as kPing into its answer, in place. Returns the answer's length.
+std::size_t answer_ping(std::span<std::byte> frame, const Identity& self);
 
-/// Turns a frame that parsed as a datagram into `reply`, in place. Returns the reply's length, for which
-/// the buffer must have room. With `offload`, the checksums are left as a DPDK port wants them.
+/// Turns a frame that parsed as a datagram of that family into `reply`, in place. Returns the reply's length,
+/// for which the buffer must have room. With `offload`, the checksums are left as a DPDK port wants them.
+template <Family kFamily>
 [[gnu::always_inline]] inline std::size_t write_reply(std::byte* frame, const Send& reply,
                                                       const Identity& self, bool offload) {
-  return reply.body.size() + (offload ? turn_udp_around<Body::kCopied>(frame, reply, self)
-                                      : turn_udp_around<Body::kCopiedAndSummed>(frame, reply, self));
+  return reply.body.size() + (offload ? turn_udp_around<kFamily, Body::kCopied>(frame, reply, self)
+                                      : turn_udp_around<kFamily, Body::kCopiedAndSummed>(frame, reply, self));
 }
 
-/// The same for a reply that is to be fragmented, but leaves out the body and the IP checksum. Returns the
-/// length of the headers, the framing's included.
-std::size_t write_reply_headers(std::byte* frame, const Send& reply, const Identity& self,
-                                std::uint16_t ip_id);
+/// The same for a reply that is to be fragmented, but leaves out the body. Returns the length of the headers,
+/// the framing's included.
+std::size_t write_reply_headers(std::byte* frame, const Send& reply, const Identity& self);
 
 }  // namespace margay::nf

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "edge/dpdk/answer.hpp"
+#include "edge/dpdk/discovery/hear.hpp"
 #include "edge/dpdk/mbuf.hpp"
 
 namespace margay::nf {
@@ -12,10 +13,8 @@ namespace {
 
 static_assert(config::kRefusedPerPass >= kMostPacketsPerPass && config::kHeldReplies >= ring::kMaxBatch);
 
-/// A frame that spans mbufs is longer than the MTU, and counts as malformed.
-std::span<std::byte> frame_of(rte_mbuf& packet) {
-  return {data_of(packet), packet.nb_segs == 1 ? packet.data_len : std::size_t{0}};
-}
+/// An idle lcore still receives about once a millisecond.
+constexpr unsigned kBurstsPerClockReading = 16;
 
 Vouched vouched_for(const rte_mbuf& packet) {
   return {.ip = (packet.ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_GOOD,
@@ -35,14 +34,30 @@ std::uint16_t take_vlan(rte_mbuf& packet) {
 
 DpdkEdge::DpdkEdge(const config::Config& config, const PortQueue& queue, rte_mempool& joined)
     : queue_{queue},
-      plain_{queue.self},
+      self_{std::make_unique<Interface>(config, queue.self)},
+      plain_{*self_},
       vlan_{config.network.vlan},
       longest_request_{config::longest_request(config)},
-      reassembler_{std::make_unique<Reassembler>(config, joined)},
-      sender_{std::make_unique<FrameSender>(queue)} {}
+      reassembler_{std::make_unique<Reassembler>(config, *self_, joined)},
+      sender_{std::make_unique<FrameSender>(config, queue, *self_)} {
+  if (queue.index == 0 && Announcer::is_needed(queue.neighbourhood)) {
+    const auto transmit = [&sender = *sender_](std::span<const std::byte> frame) {
+      return sender.send_discovery(frame);
+    };
+    announcer_ = std::make_unique<Announcer>(*self_, queue.neighbourhood, transmit, Clock::now());
+  }
+  has_chores_ = announcer_ || !queue.neighbourhood.next_hops.addresses().empty();
+}
+
+[[gnu::noinline]] void DpdkEdge::do_chores(EdgeCounters& counters) {
+  counters[Frame::kNoNextHop] += sender_->take_unroutable();
+  if (announcer_ && ++bursts_ % kBurstsPerClockReading == 0) announcer_->tick(Clock::now());
+}
 
 Received DpdkEdge::receive(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters) {
   reassembler_->sweep(counters);
+  if (has_chores_) [[unlikely]]
+    do_chores(counters);
   std::array<rte_mbuf*, kBurst> buffer;  // NOLINT(*-member-init): the burst fills what it reports
   const unsigned count = rte_eth_rx_burst(queue_.port, queue_.index, buffer.data(), kBurst);
   const auto packets = std::span{buffer}.first(count);
@@ -61,23 +76,35 @@ Received DpdkEdge::receive(std::span<Arrival, kBurst> arrivals, EdgeCounters& co
   return {static_cast<unsigned>(next - arrivals.data()), count};
 }
 
-[[gnu::noinline, gnu::cold]] bool DpdkEdge::take_frame(rte_mbuf* packet, Arrival& arrival,
-                                                       EdgeCounters& counters) {
+[[gnu::noinline]] bool DpdkEdge::take_frame(rte_mbuf* packet, Arrival& arrival, EdgeCounters& counters) {
+  const bool on_our_vlan = vlan_ ? take_vlan(*packet) == *vlan_ : !tag_was_stripped(*packet);
+  return (on_our_vlan && plain_.read_any(frame_of(*packet), vouched_for(*packet), arrival)) ||
+         take_rare_frame(packet, arrival, counters);
+}
+
+[[gnu::noinline]] bool DpdkEdge::take_rare_frame(rte_mbuf* packet, Arrival& arrival, EdgeCounters& counters) {
   const std::optional<Frame> other =
       take_vlan(*packet) == vlan_.value_or(0)
-          ? parse_frame(frame_of(*packet), queue_.self, vouched_for(*packet), arrival)
+          ? parse_frame(frame_of(*packet), *self_, vouched_for(*packet), arrival)
           : Frame::kNotForUs;
   if (!other) return true;
   if (other == Frame::kFragment) return reassembler_->add(*packet, arrival, counters);
   // The port has cut it short, but it would have been refused anyway.
-  if (other == Frame::kTruncated && parse_start(frame_of(*packet), arrival) > longest_request_) {
+  if (other == Frame::kTruncated && parse_start(frame_of(*packet), *self_, arrival) > longest_request_) {
     arrival.receipt = Receipt::kTooLarge;
     return true;
   }
-  ++counters[*other];
-  if (other == Frame::kArp || other == Frame::kPing) {
-    set_length(*packet, answer_frame(frame_of(*packet), *other, queue_.self));
-    sender_->send_answer(packet, *other);
+  const Heard heard = is_discovery(*other)
+                          ? hear_discovery(frame_of(*packet), *other, *self_, queue_.neighbourhood,
+                                           Clock::now(), data_of(*packet))
+                          : Heard{*other};
+  ++counters[heard.kind];
+  if (heard.kind == Frame::kPing) {
+    set_length(*packet, answer_ping(frame_of(*packet), *self_));
+    sender_->send_ping_answer(packet);
+  } else if (heard.answer_bytes > 0) {
+    set_length(*packet, heard.answer_bytes);
+    sender_->send_discovery(packet);
   } else {
     rte_pktmbuf_free(packet);
   }

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "edge/dpdk/discovery/announcer.hpp"
 #include "edge/dpdk/frame_sender.hpp"
 #include "edge/dpdk/late_checksum.hpp"
 #include "edge/dpdk/plain_frame.hpp"
@@ -10,8 +11,9 @@
 namespace margay::nf {
 
 /// One receive and transmit queue pair of a DPDK port, as an Edge. A message's handle is its mbuf, and a
-/// reply that fits a frame is written over it. ARP and ping are answered here. A VLAN tag waits in the mbuf's
-/// `vlan_tci` until the answer leaves, so that headers lie at the same offsets with and without one.
+/// reply that fits a frame is written over it. Ping, ARP and their like are answered here. A VLAN tag waits
+/// in the mbuf's `vlan_tci` until the answer leaves, so that headers lie at the same offsets with and without
+/// one.
 class DpdkEdge : public LateChecksum {
  public:
   /// `joined` is for datagrams that outgrow the mbuf of their first fragment.
@@ -20,24 +22,28 @@ class DpdkEdge : public LateChecksum {
   Received receive(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters);
   static bool confirm(Message& message, EdgeCounters& counters);
 
-  [[nodiscard]] std::uint32_t longest_send() const {
-    return config::largest_datagram(queue_.self.network.mtu);
-  }
+  [[nodiscard]] std::uint32_t longest_send() const { return config::largest_datagram(self_->network); }
   [[nodiscard]] std::size_t send_room() const { return sender_->room(); }
   SendProgress send(std::span<const Send> sends, Time now) { return sender_->send(sends, now); }
   void send_or_drop(std::span<const Send> sends) { sender_->send_or_drop(sends); }
   static void release(std::span<const MessageHandle> handles);
 
  private:
-  /// Deals with any frame, and says whether it made an arrival.
+  // Each deals with any frame, and says whether it made an arrival.
   bool take_frame(rte_mbuf* packet, Arrival& arrival, EdgeCounters& counters);
+  bool take_rare_frame(rte_mbuf* packet, Arrival& arrival, EdgeCounters& counters);
+  void do_chores(EdgeCounters& counters);
 
   PortQueue queue_;
+  std::unique_ptr<const Interface> self_;
   PlainFrameReader plain_;
   std::optional<std::uint16_t> vlan_;
   unsigned longest_request_;  ///< Of any service.
   std::unique_ptr<Reassembler> reassembler_;
   std::unique_ptr<FrameSender> sender_;
+  std::unique_ptr<Announcer> announcer_;  ///< Of the first queue, if the port has anything to announce.
+  bool has_chores_ = false;
+  unsigned bursts_ = 0;
 };
 
 static_assert(Edge<DpdkEdge>);

@@ -41,14 +41,17 @@ FragmentTable::FragmentTable(unsigned longest, config::AssemblyReserve reserve)
   constexpr std::size_t kEntriesPerPlace = 4;
   const std::size_t places = std::size_t{reserve.datagrams} + config::kOverflowAssemblies;
   for (std::uint64_t key = kNoDatagram; closed_.size() < kEntriesPerPlace * places; ++key) {
-    by_datagram_.emplace(key, closed_.insert(closed_.end(), Entry{.datagram = key}));
+    by_datagram_.emplace(Key{key}, closed_.insert(closed_.end(), Entry{.datagram = {key}}));
   }
   discarded_.reserve((places + 1) * config::kMaxFragments);
 }
 
-FragmentTable::Outcome FragmentTable::add(const Fragment& fragment, Packet packet, Time now) {
+FragmentTable::Outcome FragmentTable::add(const Addresses& between, const Fragment& fragment, Packet packet,
+                                          Time now) {
   expire(now);
-  if (const auto found = by_datagram_.find(fragment.datagram);
+  const auto& [source, destination] = between;
+  const Key datagram{fragment.datagram, source.low, source.high, destination.low, destination.high};
+  if (const auto found = by_datagram_.find(datagram);
       found != by_datagram_.end() && !found->second->older_than(kLifetime, now)) {
     Entry& entry = *found->second;
     if (entry.state != State::kWhole) note_pause(entry, now);
@@ -63,7 +66,7 @@ FragmentTable::Outcome FragmentTable::add(const Fragment& fragment, Packet packe
   const unsigned share = share_for(fragment, now);
   const Outcome evicted = make_room(share, now);
   // A first fragment is neither whole nor too long, so one fragment alone has no outcome.
-  gather(start(fragment.datagram, share, now), fragment, packet);
+  gather(start(datagram, share, now), fragment, packet);
   return evicted;
 }
 
@@ -119,7 +122,7 @@ FragmentTable::Outcome FragmentTable::make_room(unsigned share, Time now) {
   return refuse(stale ? reserved_.begin() : overflow_.begin(), Receipt::kNoRoom);
 }
 
-FragmentTable::Entries::iterator FragmentTable::start(std::uint64_t datagram, unsigned share, Time now) {
+FragmentTable::Entries::iterator FragmentTable::start(const Key& datagram, unsigned share, Time now) {
   auto found = by_datagram_.find(datagram);
   if (found == by_datagram_.end()) {
     const Entry& forgotten = closed_.front();

@@ -12,10 +12,10 @@
 
 namespace margay::nf {
 
-/// A piece of a UDP datagram for our address.
+/// A piece of a UDP datagram for us.
 struct Fragment {
-  std::uint64_t datagram = 0;  ///< Its source address and IP id, in the low 48 bits.
-  std::uint32_t begin = 0;     ///< Where it lies in the datagram, in bytes from the UDP header.
+  std::uint64_t datagram = 0;  ///< Its IP id, which is unique only between two addresses.
+  std::uint32_t begin = 0;     ///< Where it lies in the datagram, in bytes.
   std::uint32_t end = 0;
   std::uint32_t digest = 0;  ///< Of those bytes, to tell a repeat from a rival.
   bool last = false;
@@ -24,7 +24,7 @@ struct Fragment {
   bool operator==(const Fragment&) const = default;
 };
 
-/// Holds fragments until they cover a datagram exactly once. DPDK's reassembly cannot be given them sooner:
+/// Holds fragments until they cover a datagram exactly once, as RFC 5722 asks. DPDK's reassembly will not do:
 /// a repeat makes it lose the datagram, it does not look for overlaps, and once full it refuses newcomers.
 ///
 /// Were the oldest datagram always to give way, enough senders that take turns would all be cut off. Were the
@@ -46,10 +46,15 @@ class FragmentTable {
     std::uint32_t bytes = 0;  ///< Of a whole one, its UDP header included.
   };
 
+  struct Addresses {
+    IpAddress source;
+    IpAddress destination;
+  };
+
   /// `longest` is the most bytes in a datagram, its UDP header included.
   FragmentTable(unsigned longest, config::AssemblyReserve reserve);
 
-  Outcome add(const Fragment& fragment, Packet packet, Time now);
+  Outcome add(const Addresses& between, const Fragment& fragment, Packet packet, Time now);
   void expire(Time now);
   /// Whether it holds no packet.
   [[nodiscard]] bool empty() const { return reserved_.empty() && overflow_.empty(); }
@@ -64,8 +69,10 @@ class FragmentTable {
     kRefused,  ///< Its first fragment, which tells whom to answer, has yet to come.
     kSpoilt,
   };
+  /// An IP id, and the halves of two addresses.
+  using Key = std::array<std::uint64_t, 5>;
   struct Entry {
-    std::uint64_t datagram = 0;
+    Key datagram{};
     Time began = Time::min();
     Time last_heard{};
     State state = State::kSpoilt;
@@ -93,7 +100,7 @@ class FragmentTable {
   void note_pause(Entry& entry, Time now);
   /// Frees a place if there is none.
   Outcome make_room(unsigned share, Time now);
-  Entries::iterator start(std::uint64_t datagram, unsigned share, Time now);
+  Entries::iterator start(const Key& datagram, unsigned share, Time now);
   Outcome refuse(Entries::iterator entry, Receipt refusal);
   Outcome report(Entry& refused, Packet first);
   /// Ends the gathering, and discards the packets from `first_discarded` on.
@@ -107,7 +114,7 @@ class FragmentTable {
   Entries reserved_;
   Entries overflow_;
   Entries closed_;  ///< An entry outlives its packets, so that stragglers do not start the datagram again.
-  std::map<std::uint64_t, Entries::iterator> by_datagram_;  ///< A tree, since senders choose the keys.
+  std::map<Key, Entries::iterator> by_datagram_;  ///< A tree, since senders choose the keys.
   Time stragglers_until_;  ///< Until then, fragments may come of a refused datagram whose entry has been
                            ///< reused.
   Packet reported_ = nullptr;

@@ -13,7 +13,7 @@ namespace margay::nf {
 namespace {
 
 constexpr std::size_t kSendBurst = 32;
-constexpr std::size_t kFramesPerArp = 16;
+constexpr std::size_t kFramesPerDiscovery = 16;
 using Frames = std::array<rte_mbuf*, kSendBurst>;
 
 std::span<const Send> first_burst(std::span<const Send> sends) {
@@ -24,33 +24,77 @@ void free_requests(std::span<const Send> sends) {
   for (const Send& send : sends) rte_pktmbuf_free(mbuf_of(send.handle));
 }
 
+/// SendProgress can tell only of losses that follow all that was sent. So an unroutable reply is told as
+/// sent, and its account is put right here.
+void count_as_lost(ServiceLedger& account) {
+  --account.replies;
+  ++account.dropped[Drop::kTxFull];
+}
+
+/// False if the reply outgrows a frame.
+template <Family kFamily, bool kOffload>
+[[gnu::always_inline]] inline bool write_over_request(const Send& send, const Identity& self,
+                                                      std::size_t mtu) {
+  if (send.size() > mtu - kIpBytesOf<kFamily> - kUdpBytes) [[unlikely]]
+    return false;
+  rte_mbuf& packet = *mbuf_of(send.handle);
+  if (packet.nb_segs > 1) [[unlikely]]
+    cut_chain(packet);
+  set_length(packet, write_reply<kFamily>(data_of(packet), send, self, kOffload));
+  if constexpr (kOffload) {
+    packet.ol_flags =
+        RTE_MBUF_F_TX_UDP_CKSUM |
+        (kFamily == Family::kIpv4 ? RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM : RTE_MBUF_F_TX_IPV6);
+    packet.tx_offload = rte_mbuf_tx_offload(kEthernetBytes, kIpBytesOf<kFamily>, kUdpBytes, 0, 0, 0, 0);
+  }
+  return true;
+}
+
 }  // namespace
 
-template <bool kOffload>
-std::size_t FrameSender::frame_in_place(std::span<const Send> sends, rte_mbuf** frames) const {
-  const std::size_t frame_payload = queue_.self.network.mtu - kIpBytes - kUdpBytes;
+FrameSender::FrameSender(const config::Config& config, const PortQueue& queue, const Interface& self)
+    : queue_{queue},
+      collectors_{config, self, queue.neighbourhood.next_hops},
+      tagged_{self.network.vlan.has_value()},
+      only_ipv4_senders_{!self.network.has_ipv6() && collectors_.empty()} {}
+
+[[gnu::always_inline]] inline bool FrameSender::route(const Send& send) const {
+  return send.to == kToSender || collectors_.readdress(data_of(*mbuf_of(send.handle)), send.to);
+}
+
+bool FrameSender::fits_a_frame(const Send& send) const {
+  const bool ipv6 = holds_ipv6(data_of(*mbuf_of(send.handle)));
+  return (ipv6 ? kIpv6Bytes : kIpBytes) + kUdpBytes + send.size() <= queue_.self.network.mtu;
+}
+
+template <bool kOffload, bool kOnlyIpv4Senders>
+[[gnu::noinline]] std::size_t FrameSender::frame_in_place(std::span<const Send> sends,
+                                                          rte_mbuf** frames) const {
+  const std::size_t mtu = queue_.self.network.mtu;
   for (const Send& send : sends) {
     rte_prefetch0(send.handle);
     prefetch_frame(mbuf_of(send.handle));
   }
   rte_mbuf** next = frames;
   for (const Send& send : sends) {
-    if (send.size() > frame_payload) [[unlikely]]
+    rte_mbuf* packet = *next = mbuf_of(send.handle);
+    if (!kOnlyIpv4Senders && !route(send)) [[unlikely]]
       break;
-    rte_mbuf* packet = *next++ = mbuf_of(send.handle);
-    if (packet->nb_segs > 1) [[unlikely]]
-      cut_chain(*packet);
-    set_length(*packet, write_reply(data_of(*packet), send, queue_.self, kOffload));
-    if constexpr (kOffload) {
-      packet->ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_UDP_CKSUM;
-      packet->tx_offload = rte_mbuf_tx_offload(kEthernetBytes, kIpBytes, kUdpBytes, 0, 0, 0, 0);
-    }
+    const bool written = kOnlyIpv4Senders || !holds_ipv6(data_of(*packet))
+                             ? write_over_request<Family::kIpv4, kOffload>(send, queue_.self, mtu)
+                             : write_over_request<Family::kIpv6, kOffload>(send, queue_.self, mtu);
+    if (!written) [[unlikely]]
+      break;
+    ++next;
   }
   return static_cast<std::size_t>(next - frames);
 }
 
 std::size_t FrameSender::frame_in_place(std::span<const Send> sends, rte_mbuf** frames) const {
-  return queue_.checksum_offload ? frame_in_place<true>(sends, frames) : frame_in_place<false>(sends, frames);
+  const bool offload = queue_.checksum_offload;
+  if (only_ipv4_senders_)
+    return offload ? frame_in_place<true, true>(sends, frames) : frame_in_place<false, true>(sends, frames);
+  return offload ? frame_in_place<true, false>(sends, frames) : frame_in_place<false, false>(sends, frames);
 }
 
 SendProgress FrameSender::send(std::span<const Send> sends, Time now) {
@@ -62,9 +106,14 @@ SendProgress FrameSender::send(std::span<const Send> sends, Time now) {
       sends = sends.subspan(count);
       continue;
     }
-    const auto fragments =
-        fragment_reply(sends.front(), queue_.self, queue_.ip_ids.fetch_add(1, std::memory_order_relaxed),
-                       std::span{buffer}.first<config::kMaxFragments>());
+    if (!route(sends.front())) {
+      sent += lose_unroutable(sends.front());
+      sends = sends.subspan(1);
+      continue;
+    }
+    if (fits_a_frame(sends.front())) continue;  // Another thread has just learnt its next hop.
+    const auto fragments = fragment_reply(sends.front(), queue_.self, queue_.ip_ids,
+                                          std::span{buffer}.first<config::kMaxFragments>());
     if (fragments.empty()) {
       // The pool is sized for every holder, so only a driver that hoards mbufs can cause this.
       free_requests(sends.subspan(1));
@@ -82,20 +131,45 @@ SendProgress FrameSender::send(std::span<const Send> sends, Time now) {
 void FrameSender::send_or_drop(std::span<const Send> sends) {
   Frames buffer;  // NOLINT(*-member-init): filled before each use
   for (bool has_room = held_.empty(); has_room && !sends.empty();) {
-    const std::size_t count = frame_in_place(first_burst(sends), buffer.data());
-    has_room = count > 0 && offer_or_free(std::span{buffer}.first(count));
+    std::size_t count = frame_in_place(first_burst(sends), buffer.data());
+    if (count > 0) {
+      has_room = offer_or_free(std::span{buffer}.first(count));
+    } else {
+      free_requests(sends.first(++count));
+    }
     sends = sends.subspan(count);
   }
   free_requests(sends);
 }
 
-void FrameSender::send_answer(rte_mbuf* frame, Frame kind) {
-  // Without ARP no more requests would come, so it gets a small share even of a full port.
-  if (held_.empty() || (kind == Frame::kArp && frames_since_arp_ >= kFramesPerArp)) {
-    if (offer_or_free({&frame, 1}) && kind == Frame::kArp) frames_since_arp_ = 0;
+void FrameSender::send_ping_answer(rte_mbuf* frame) {
+  if (held_.empty()) {
+    offer_or_free({&frame, 1});
   } else {
     rte_pktmbuf_free(frame);
   }
+}
+
+bool FrameSender::send_discovery(rte_mbuf* frame) {
+  if (!held_.empty() && frames_since_discovery_ < kFramesPerDiscovery) {
+    rte_pktmbuf_free(frame);
+    return false;
+  }
+  const bool taken = offer_or_free({&frame, 1});
+  if (taken) frames_since_discovery_ = 0;
+  return taken;
+}
+
+bool FrameSender::send_discovery(std::span<const std::byte> frame) {
+  // The first and the last are sent by the main thread, whose cache would take hundreds from the pool.
+  void* unused = nullptr;
+  if (rte_mempool_generic_get(&queue_.frames, &unused, 1, nullptr) != 0) return false;
+  rte_mbuf* packet = mbuf_of(unused);
+  rte_pktmbuf_reset(packet);
+  std::ranges::copy(frame, data_of(*packet));
+  set_length(*packet, frame.size());
+  packet->vlan_tci = queue_.self.network.vlan.value_or(0);
+  return send_discovery(packet);
 }
 
 /// Cannot fail: the mbufs are our own, and their headroom is unused.
@@ -108,7 +182,7 @@ void FrameSender::restore_tags(std::span<rte_mbuf*> frames) const {
 std::size_t FrameSender::offer(std::span<rte_mbuf*> frames) {
   const std::size_t taken =
       rte_eth_tx_burst(queue_.port, queue_.index, frames.data(), static_cast<std::uint16_t>(frames.size()));
-  frames_since_arp_ += taken;
+  frames_since_discovery_ += taken;
   if (taken > 0) refusing_since_.reset();
   return taken;
 }
@@ -131,12 +205,30 @@ std::size_t FrameSender::offer_or_hold(std::span<rte_mbuf*> frames, bool one_rep
   return one_reply ? taken / frames.size() : taken;
 }
 
+std::size_t FrameSender::lose_unroutable(const Send& send) {
+  rte_pktmbuf_free(mbuf_of(send.handle));
+  ++unroutable_;
+  if (held_.empty()) {
+    count_as_lost(*send.account);
+    return 1;
+  }
+  held_.push({nullptr, true, send.account});
+  ++held_replies_;
+  return 0;
+}
+
 std::size_t FrameSender::offer_held() {
   const std::size_t before = held_replies_;
   for (bool has_room = true; has_room && !held_.empty();) {
+    if (held_.front().unroutable != nullptr) {
+      count_as_lost(*held_.pop().unroutable);
+      --held_replies_;
+      continue;
+    }
     Frames buffer{};
-    const std::size_t count = std::min(buffer.size(), held_.size());
-    for (std::size_t i = 0; i < count; ++i) buffer[i] = held_[i].frame;
+    std::size_t count = 0;
+    for (; count < std::min(buffer.size(), held_.size()) && held_[count].frame != nullptr; ++count)
+      buffer[count] = held_[count].frame;
     const std::size_t taken = offer(std::span{buffer}.first(count));
     for (std::size_t i = 0; i < taken; ++i) {
       if (held_.pop().ends_reply) --held_replies_;

@@ -4,14 +4,26 @@
 #include <rte_prefetch.h>
 
 #include <cstddef>
+#include <memory>
+#include <span>
 #include <utility>
 
 namespace margay::nf {
+
+struct FreeMbuf {
+  void operator()(rte_mbuf* packet) const { rte_pktmbuf_free(packet); }
+};
+using OwnedMbuf = std::unique_ptr<rte_mbuf, FreeMbuf>;
 
 inline rte_mbuf* mbuf_of(void* handle) { return static_cast<rte_mbuf*>(handle); }
 
 inline std::byte* data_of(rte_mbuf& packet) {
   return static_cast<std::byte*>(packet.buf_addr) + packet.data_off;
+}
+
+/// A frame that spans mbufs is longer than the MTU, and counts as malformed.
+inline std::span<std::byte> frame_of(rte_mbuf& packet) {
+  return {data_of(packet), packet.nb_segs == 1 ? packet.data_len : std::size_t{0}};
 }
 
 /// Where the frame usually starts: reading the mbuf to be sure would be waiting for it.

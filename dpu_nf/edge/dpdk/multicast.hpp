@@ -16,11 +16,17 @@ constexpr IpAddress solicited_node_group(const IpAddress& address) {
   return {kAllNodes.high, 0x1'FF00'0000 | (address.low & 0xFF'FFFFU)};
 }
 
-/// Several groups may share one (RFC 1112, 6.4; RFC 2464, 7).
-constexpr config::MacAddress group_mac(const IpAddress& group) {
-  const auto byte = [&](unsigned shift) { return static_cast<std::uint8_t>(group.low >> shift); };
-  if (!group.is_v4()) return {0x33, 0x33, byte(24), byte(16), byte(8), byte(0)};
-  return {0x01, 0x00, 0x5E, static_cast<std::uint8_t>(byte(16) & 0x7FU), byte(8), byte(0)};
+/// A group's MAC address, as a little-endian word. Several groups may share one (RFC 1112, 6.4; RFC 2464, 7).
+inline std::uint64_t group_mac_word(const IpAddress& group) {
+  if (group.is_v4()) return 0x5E'0001 | std::uint64_t{htobe32(group.as_v4() & 0x7F'FFFFU)} << 16U;
+  return 0x3333 | std::uint64_t{htobe32(static_cast<std::uint32_t>(group.low))} << 16U;
+}
+
+inline config::MacAddress group_mac(const IpAddress& group) {
+  const std::uint64_t word = group_mac_word(group);
+  config::MacAddress mac;
+  std::memcpy(mac.data(), &word, mac.size());
+  return mac;
 }
 
 /// Each once: the services' groups, each IPv6 address's solicited-node group, kAllNodes if there is such an

@@ -1,26 +1,19 @@
 #include "edge/dpdk/reassembler.hpp"
 
-#include <rte_ip_frag.h>
-#include <rte_mbuf.h>
-
-#include "base/errors.hpp"
 #include "edge/dpdk/mbuf.hpp"
 
 namespace margay::nf {
+namespace {
 
-static_assert(config::kMaxFragments <= RTE_LIBRTE_IP_FRAG_MAX_FRAG);
+IpPacket packet_in(FragmentTable::Packet handle) { return *read_ip(frame_of(*mbuf_of(handle))); }
 
-void Reassembler::DestroyJoiner::operator()(rte_ip_frag_tbl* joiner) const {
-  rte_ip_frag_table_destroy(joiner);
-}
+}  // namespace
 
-Reassembler::Reassembler(const config::Config& config, rte_mempool& joined)
-    : table_{config::largest_datagram(config.network.mtu) + kUdpBytes, config::assembly_reserve(config)},
+Reassembler::Reassembler(const config::Config& config, const Interface& self, rte_mempool& joined)
+    : self_{self},
+      table_{config::largest_datagram(config.network) + kUdpBytes, config::assembly_reserve(config)},
       longest_joined_{config::longest_request(config) + kUdpBytes},
-      joiner_{rte_ip_frag_table_create(1, 1, 1, 1, joined.socket_id)},  // It has one datagram at a time.
-      joined_{joined} {
-  if (!joiner_) throw Error{"cannot allocate a table for IP fragments; give EAL more memory (-m)"};
-}
+      joined_{joined} {}
 
 Reassembler::~Reassembler() {
   table_.expire(Time::max());
@@ -28,67 +21,44 @@ Reassembler::~Reassembler() {
 }
 
 bool Reassembler::add(rte_mbuf& packet, Arrival& arrival, EdgeCounters& counters) {
-  const auto [packets, receipt, bytes] = table_.add(read_fragment(data_of(packet)), &packet, Clock::now());
+  const IpPacket ip = packet_in(&packet);
+  const auto [packets, receipt, bytes] =
+      table_.add({ip.source, ip.destination}, describe_fragment(ip), &packet, Clock::now());
   counters[Frame::kFragment] += free_discarded();
   if (packets.empty()) return false;
-  if (receipt == Receipt::kWhole && bytes <= longest_joined_) return join(packets, arrival, counters);
 
+  rte_mbuf& head = *mbuf_of(packets.front());
+  const IpPacket first = packet_in(&head);
+  const std::size_t segment_bytes = bytes - (first.fragment->bytes.size() - first.payload.size());
+  std::optional<Frame> fault = Frame::kFragment;
+  if (receipt != Receipt::kWhole || segment_bytes > longest_joined_) {
+    if (parse_start(frame_of(head), self_, arrival) > 0) fault.reset();
+    arrival.receipt = receipt == Receipt::kWhole ? Receipt::kTooLarge : receipt;
+  } else if (const auto segment = room_for(head, first.payload, segment_bytes); !segment.empty()) {
+    auto end = segment.subspan(first.payload.size()).begin();
+    for (const FragmentTable::Packet later : packets.subspan(1))
+      end = std::ranges::copy(packet_in(later).payload, end).out;
+    fault = parse_joined(first, segment, self_, arrival);
+  }
   for (const FragmentTable::Packet later : packets.subspan(1)) rte_pktmbuf_free(mbuf_of(later));
-  rte_mbuf* first = mbuf_of(packets.front());
-  if (parse_start({data_of(*first), first->data_len}, arrival) == 0) {
-    counters[Frame::kFragment] += packets.size();
-    rte_pktmbuf_free(first);
-    return false;
-  }
-  arrival.message.handle = first;
-  arrival.receipt = receipt == Receipt::kWhole ? Receipt::kTooLarge : receipt;
-  return true;
-}
-
-bool Reassembler::join(std::span<const FragmentTable::Packet> packets, Arrival& arrival,
-                       EdgeCounters& counters) {
-  rte_mbuf& head = chain(packets);
-  const std::span<const std::byte> segment = flatten(head);
-  if (segment.empty()) {
-    counters[Frame::kFragment] += packets.size();
-  } else if (const std::optional<Frame> fault = parse_joined(data_of(head), segment, arrival)) {
-    ++counters[*fault];
-  } else {
-    arrival.message.handle = &head;
-    return true;
-  }
+  arrival.message.handle = &head;
+  if (!fault) return true;
+  counters[*fault] += fault == Frame::kFragment ? packets.size() : 1;
   rte_pktmbuf_free(&head);
   return false;
 }
 
-rte_mbuf& Reassembler::chain(std::span<const FragmentTable::Packet> packets) {
-  rte_ip_frag_death_row refused;  // NOLINT(*-member-init): only the count is read
-  refused.cnt = 0;
-  rte_mbuf* head = nullptr;
-  for (const FragmentTable::Packet handle : packets) {
-    rte_mbuf* packet = mbuf_of(handle);
-    auto* ip = reinterpret_cast<rte_ipv4_hdr*>(data_of(*packet) + kEthernetBytes);
-    packet->tx_offload = rte_mbuf_tx_offload(kEthernetBytes, rte_ipv4_hdr_len(ip), 0, 0, 0, 0, 0);
-    head = rte_ipv4_frag_reassemble_packet(joiner_.get(), &refused, packet, 0, ip);
-  }
-  RTE_VERIFY(head != nullptr);  // The table lets through only what DPDK can join.
-  return *head;
-}
-
-std::span<const std::byte> Reassembler::flatten(rte_mbuf& head) {
-  const auto headers = static_cast<std::uint16_t>(head.l2_len + head.l3_len);
-  const auto bytes = static_cast<std::uint16_t>(head.pkt_len - headers);
-  if (rte_pktmbuf_linearize(&head) == 0) return {data_of(head) + headers, bytes};
+std::span<std::byte> Reassembler::room_for(rte_mbuf& head, std::span<const std::byte> payload,
+                                           std::size_t bytes) {
+  const auto offset = static_cast<std::size_t>(payload.data() - data_of(head));
+  if (head.data_off + offset + bytes <= head.buf_len) return {data_of(head) + offset, bytes};
 
   rte_mbuf* joined = rte_pktmbuf_alloc(&joined_);
   if (joined == nullptr) return {};
   joined->data_off = 0;  // The longest datagram leaves no headroom in the largest mbuf.
-  joined->pkt_len = joined->data_len = bytes;
-  // This always copies, since the bytes span segments.
-  const void* segment = rte_pktmbuf_read(&head, headers, bytes, joined->buf_addr);
-  cut_chain(head);
   rte_pktmbuf_chain(&head, joined);
-  return {static_cast<const std::byte*>(segment), bytes};
+  std::ranges::copy(payload, data_of(*joined));
+  return {data_of(*joined), bytes};
 }
 
 std::size_t Reassembler::free_discarded() {

@@ -1,11 +1,8 @@
 #pragma once
 
-#include <memory>
-
 #include "edge/dpdk/fragment_table.hpp"
 #include "edge/dpdk/frame.hpp"
 
-struct rte_ip_frag_tbl;
 struct rte_mbuf;
 struct rte_mempool;
 
@@ -15,7 +12,7 @@ namespace margay::nf {
 /// does not fit there, it lies in an mbuf from `joined` that is chained behind.
 class Reassembler {
  public:
-  Reassembler(const config::Config& config, rte_mempool& joined);
+  Reassembler(const config::Config& config, const Interface& self, rte_mempool& joined);
   Reassembler(const Reassembler&) = delete;
   Reassembler& operator=(const Reassembler&) = delete;
   ~Reassembler();
@@ -32,19 +29,14 @@ class Reassembler {
   }
 
  private:
-  struct DestroyJoiner {
-    void operator()(rte_ip_frag_tbl* joiner) const;
-  };
-
-  bool join(std::span<const FragmentTable::Packet> packets, Arrival& arrival, EdgeCounters& counters);
-  rte_mbuf& chain(std::span<const FragmentTable::Packet> packets);
-  /// The chain's UDP header and payload in one piece. Empty if there is no mbuf for it.
-  std::span<const std::byte> flatten(rte_mbuf& head);
+  /// Room for a UDP segment that begins with the payload of `head`, which is there already. Empty if there is
+  /// no mbuf for it.
+  std::span<std::byte> room_for(rte_mbuf& head, std::span<const std::byte> payload, std::size_t bytes);
   std::size_t free_discarded();
 
+  const Interface& self_;
   FragmentTable table_;
   unsigned longest_joined_;  ///< No service takes more, so `joined_` has no room for it.
-  std::unique_ptr<rte_ip_frag_tbl, DestroyJoiner> joiner_;
   rte_mempool& joined_;
 };
 
