@@ -17,6 +17,8 @@ inline constexpr unsigned kOverflowAssemblies = 256;
 inline constexpr unsigned kHeldReplies = 256;
 /// The most datagrams that a group holds, for one pass of its loop, only to refuse them.
 inline constexpr unsigned kRefusedPerPass = 256;
+/// The most requests that wait for the MAC address to which their results must go.
+inline constexpr unsigned kWaitingRequests = 256;
 
 struct Pool {
   unsigned mbufs = 0;
@@ -32,6 +34,10 @@ struct PacketMemory {
     return frames.mbufs * (frames.room + kOverhead) + joined.mbufs * (joined.room + kOverhead);
   }
 };
+
+inline bool has_next_hop(const Service& service) {
+  return service.reply_to && !service.reply_to->address.is_multicast();
+}
 
 inline unsigned longest_request(const Config& config) {
   unsigned longest = 0;
@@ -72,6 +78,10 @@ inline PacketMemory packet_memory(const Config& config) {
                  std::max((mtu + 64 + 1023) / 1024 * 1024, 2048U)},
       .joined = {kRefusedPerPass + reserve.datagrams, longest_request(config) + 8}};  // With the UDP header.
   for (const Service& service : config.services) memory.frames.mbufs += service.backlog;
+  if (std::ranges::any_of(config.services, has_next_hop)) {
+    memory.frames.mbufs += kWaitingRequests;
+    memory.joined.mbufs += kWaitingRequests;
+  }
   return memory;
 }
 

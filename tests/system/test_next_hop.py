@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -23,13 +22,14 @@ from scapy.layers.l2 import ARP, Ether
 
 from test_fragments import body_of
 from test_frames import BODY, BROADCAST_MAC, ECHO, arp, frames_in, on_both_drivers, packet, udp
-from test_ipv6_frames import OWN, SECOND, SECOND4, SEVERAL, Peer6, eventually, packet6
+from test_ipv6_frames import OWN, SECOND, SECOND4, SEVERAL, Peer6, packet6
 from test_port import VLAN, tagged
 
 COLLECTOR, COLLECTOR6 = "198.19.0.9", "2001:2:0:1::9"
 COLLECTOR_MAC, NEW_MAC = "02:00:00:00:01:09", "02:00:00:00:02:09"
 PORT = 9000
 FIRST_SOURCE_PORT = 61000
+WAITING_PLACES = 256
 CLONE_NEWNET = 0x40000000
 
 
@@ -131,15 +131,16 @@ def test_an_absent_collector_costs_only_its_own_results_and_is_found_once_it_com
     site.serve(ECHO, late, network=SEVERAL, groups=[config.group(number, [ECHO, late]) for number in (0, 1)])
     flows = 32  # The chance that a hash puts them all on one queue is one in two billion.
     for _ in range(flows):
-        site.client(late).send(b"lost")
+        client = site.client(late)
+        for _ in range(3 * WAITING_PLACES // flows):
+            client.send(b"early")
         assert site.client(ECHO).ask(BODY) == BODY
     site.nf.wait_for("does not answer ARP or neighbour discovery")
 
-    run("ip", "address", "add", f"{COLLECTOR}/24", "dev", wire.CLIENT_INTERFACE)
     listener = site.hold(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
-    listener.bind((COLLECTOR, PORT))
-    prober = site.client(late)
-    eventually(lambda: prober.send(b"probe") or select.select([listener], [], [], 0)[0])
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
+    listener.bind(("", PORT))
+    run("ip", "address", "add", f"{COLLECTOR}/24", "dev", wire.CLIENT_INTERFACE)
     listener.settimeout(PATIENCE_S)
     for _ in range(flows):
         site.client(late).send(BODY)

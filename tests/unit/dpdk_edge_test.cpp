@@ -231,6 +231,7 @@ class SlowPortWithCollector : public SlowPort {
 
 TEST_F(SlowPortWithCollector, WhileThatIsUnknownOnlyItsOwnResultsAreLostAndEachServiceIsCountedRight) {
   constexpr unsigned kPasses = 40;
+  constexpr unsigned kResults = 4 * kPasses + config::kWaitingRequests;
   const auto serve = [&] {
     for (unsigned turn = 0; turn < 4 * kPasses; ++turn) {
       for (unsigned i = 0; i < 4 && turn < kPasses; ++i) {
@@ -238,7 +239,7 @@ TEST_F(SlowPortWithCollector, WhileThatIsUnknownOnlyItsOwnResultsAreLostAndEachS
         request(kEcho, "wanted");
       }
       pass();
-      ASSERT_LE(std::get<0>(outcomes(kFeed)), 4 * kPasses);
+      ASSERT_LE(std::get<0>(outcomes(kFeed)), kResults);
       take_frames(turn < kPasses ? 2 : 8);  // So that results come to wait among replies.
     }
   };
@@ -246,6 +247,7 @@ TEST_F(SlowPortWithCollector, WhileThatIsUnknownOnlyItsOwnResultsAreLostAndEachS
     return std::ranges::count_if(carried(),
                                  [&](const std::string& segment) { return segment.ends_with(body); });
   };
+  for (unsigned i = 0; i < config::kWaitingRequests; ++i) request(kFeed, "result");
   serve();
   EXPECT_EQ(outcomes(kEcho), std::tuple(4 * kPasses, 0, 0));
   EXPECT_EQ(outcomes(kFeed), std::tuple(0, 0, 4 * kPasses));
@@ -253,8 +255,8 @@ TEST_F(SlowPortWithCollector, WhileThatIsUnknownOnlyItsOwnResultsAreLostAndEachS
 
   ask_for_mac();
   serve();
-  EXPECT_EQ(outcomes(kFeed), std::tuple(4 * kPasses, 0, 4 * kPasses));
-  EXPECT_EQ(count_carried("result"), 4 * kPasses);
+  EXPECT_EQ(outcomes(kFeed), std::tuple(kResults, 0, 4 * kPasses));
+  EXPECT_EQ(count_carried("result"), kResults);
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ unit_tests = {
            ['edge', 'group', 'many_lanes', 'rdma_choices', 'ring_protocol', 'send_plan', 'staging']],
 }
 if dpdk.found()
-  unit_tests += {'net': [[nf_dpdk], ['announcer', 'flow_plan', 'fragment_table', 'frame', 'numa']]}
+  unit_tests += {'net': [[nf_dpdk], ['announcer', 'flow_plan', 'fragment_table', 'frame', 'numa', 'waiting_room']]}
   net_ring = cpp.find_library('rte_net_ring', required: get_option('tests'))
   if net_ring.found()
     # Apart, since it starts EAL.

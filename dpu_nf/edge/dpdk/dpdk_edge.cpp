@@ -46,18 +46,26 @@ DpdkEdge::DpdkEdge(const config::Config& config, const PortQueue& queue, rte_mem
     };
     announcer_ = std::make_unique<Announcer>(*self_, queue.neighbourhood, transmit, Clock::now());
   }
-  has_chores_ = announcer_ || !queue.neighbourhood.next_hops.addresses().empty();
+  if (const NextHops& next_hops = queue.neighbourhood.next_hops; !next_hops.addresses().empty())
+    waiting_room_ = std::make_unique<WaitingRoom>(config, next_hops);
+  has_chores_ = announcer_ || waiting_room_;
 }
 
-[[gnu::noinline]] void DpdkEdge::do_chores(EdgeCounters& counters) {
-  counters[Frame::kNoNextHop] += sender_->take_unroutable();
+Received DpdkEdge::receive_with_chores(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters) {
   if (announcer_ && ++bursts_ % kBurstsPerClockReading == 0) announcer_->tick(Clock::now());
+  if (!waiting_room_) return receive_burst(arrivals, counters);
+
+  counters[Frame::kNoNextHop] += sender_->take_unroutable();
+  if (!waiting_room_->empty()) [[unlikely]] {
+    if (const unsigned count = waiting_room_->let_go(arrivals, Clock::now()); count > 0)
+      return {count, kBurst};
+  }
+  const Received received = receive_burst(arrivals, counters);
+  return {waiting_room_->keep_some(arrivals.first(received.arrivals)), received.packets};
 }
 
-Received DpdkEdge::receive(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters) {
+Received DpdkEdge::receive_burst(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters) {
   reassembler_->sweep(counters);
-  if (has_chores_) [[unlikely]]
-    do_chores(counters);
   std::array<rte_mbuf*, kBurst> buffer;  // NOLINT(*-member-init): the burst fills what it reports
   const unsigned count = rte_eth_rx_burst(queue_.port, queue_.index, buffer.data(), kBurst);
   const auto packets = std::span{buffer}.first(count);

@@ -7,6 +7,7 @@
 #include "edge/dpdk/late_checksum.hpp"
 #include "edge/dpdk/plain_frame.hpp"
 #include "edge/dpdk/reassembler.hpp"
+#include "edge/dpdk/waiting_room.hpp"
 
 namespace margay::nf {
 
@@ -19,7 +20,9 @@ class DpdkEdge : public LateChecksum {
   /// `joined` is for datagrams that outgrow the mbuf of their first fragment.
   DpdkEdge(const config::Config& config, const PortQueue& queue, rte_mempool& joined);
 
-  Received receive(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters);
+  Received receive(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters) {
+    return has_chores_ ? receive_with_chores(arrivals, counters) : receive_burst(arrivals, counters);
+  }
   static bool confirm(Message& message, EdgeCounters& counters);
 
   [[nodiscard]] std::uint32_t longest_send() const { return config::largest_datagram(self_->network); }
@@ -29,10 +32,11 @@ class DpdkEdge : public LateChecksum {
   static void release(std::span<const MessageHandle> handles);
 
  private:
+  Received receive_burst(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters);
+  Received receive_with_chores(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters);
   // Each deals with any frame, and says whether it made an arrival.
   bool take_frame(rte_mbuf* packet, Arrival& arrival, EdgeCounters& counters);
   bool take_rare_frame(rte_mbuf* packet, Arrival& arrival, EdgeCounters& counters);
-  void do_chores(EdgeCounters& counters);
 
   PortQueue queue_;
   std::unique_ptr<const Interface> self_;
@@ -41,8 +45,9 @@ class DpdkEdge : public LateChecksum {
   unsigned longest_request_;  ///< Of any service.
   std::unique_ptr<Reassembler> reassembler_;
   std::unique_ptr<FrameSender> sender_;
-  std::unique_ptr<Announcer> announcer_;  ///< Of the first queue, if the port has anything to announce.
-  bool has_chores_ = false;
+  std::unique_ptr<Announcer> announcer_;       ///< Of the first queue, if the port has anything to announce.
+  std::unique_ptr<WaitingRoom> waiting_room_;  ///< If there are next hops.
+  bool has_chores_ = false;                    ///< Whether it has either.
   unsigned bursts_ = 0;
 };
 

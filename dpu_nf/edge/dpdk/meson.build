@@ -34,6 +34,7 @@ nf_dpdk = declare_dependency(
     'numa.cpp',
     'plain_frame.cpp',
     'reassembler.cpp',
+    'waiting_room.cpp',
     cpp_args: ['-fno-strict-aliasing', tuning],
     dependencies: [nf_core, dpdk],
   ),

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "config/packet_memory.hpp"
+
 namespace margay::nf {
 namespace {
 
@@ -14,7 +16,7 @@ IpAddress hop_address(const config::Network& network, const IpAddress& collector
 
 NextHops::NextHops(const config::Config& config) : network_{config.network} {
   for (const config::Service& service : config.services) {
-    if (!service.reply_to || service.reply_to->address.is_multicast()) continue;
+    if (!config::has_next_hop(service)) continue;
     if (const IpAddress hop = hop_address(network_, service.reply_to->address); !find(hop))
       addresses_.push_back(hop);
   }
