@@ -18,16 +18,18 @@ struct NeighbourRequest {
   IpAddress::Bytes address;
 };
 
+struct FoundNeighbour {
+  ndmsg neighbour;
+  std::array<std::byte, 512> attributes;
+};
+
 struct NeighbourAnswer {
   [[nodiscard]] int error() const { return header.nlmsg_type == NLMSG_ERROR ? -failure.error : 0; }
 
   nlmsghdr header;
   union {
     nlmsgerr failure;
-    struct {
-      ndmsg neighbour;
-      std::array<std::byte, 512> attributes;
-    } found;
+    FoundNeighbour found;
   };
 };
 
