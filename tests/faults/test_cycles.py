@@ -100,18 +100,21 @@ def check_cycles(survivor, together, connected_peers):
     assert "qp" not in start or during["qp"] == start["qp"] + together
     # librdmacm keeps each device open once it has used one, with a protection domain of its own.
     warm = returns_to(start, *start.keys() - {"descriptors", "pd"})
-    warm_kib = survivor.memory_kib()
 
-    rounds = -(-CYCLES // together)
-    for number in range(rounds):
-        with connected_peers(2 + number):
-            pass
-    end = returns_to(warm, *warm)
-    print(
-        f"{rounds * together} cycles: {warm} and {warm_kib} KiB, then {end} and {survivor.memory_kib()} KiB"
-    )
-    assert survivor.memory_kib() <= warm_kib + SLACK_KIB
-    return 1 + rounds
+    rounds, done = -(-CYCLES // together), 1
+    # A leak shows in every series. Memory that a rare way of ending touches for the first time does not.
+    for _ in range(2):
+        before_kib = survivor.memory_kib()
+        for _ in range(rounds):
+            done += 1
+            with connected_peers(done):
+                pass
+        end = returns_to(warm, *warm)
+        after_kib = survivor.memory_kib()
+        print(f"{rounds * together} cycles: {warm} and {before_kib} KiB, then {end} and {after_kib} KiB")
+        if after_kib <= before_kib + SLACK_KIB:
+            return done
+    pytest.fail("its memory grew in both series of cycles")
 
 
 def test_a_host_outlives_its_dpus(site, fleet, together):

@@ -2,6 +2,7 @@
 
 import socket
 import struct
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -76,12 +77,21 @@ def test_udp_ports_steer_each_service_to_its_own_group(site):
 def test_a_priority_tag_is_steered_as_no_tag_is(site):
     site.serve(FIRST, SECOND, groups=[group(0, SECOND, listed=False), group(1, FIRST)])
     assert "priority tag" not in site.nf.log
-    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0) as peer:
+    # Traffic control misreads a tag that a packet socket wrote, so the frames first arrive somewhere else.
+    run("ip", "link", "add", "near", "up", "type", "veth", "peer", "name", "far")
+    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0) as peer, ExitStack() as stack:
+        stack.callback(run, "ip", "link", "delete", "near")
+        run("ip", "link", "set", "far", "up")
+        run("tc", "qdisc", "add", "dev", "far", "ingress")
+        onward = "action", "mirred", "egress", "redirect", "dev", wire.CLIENT_INTERFACE
+        run("tc", "filter", "add", "dev", "far", "ingress", "protocol", "802.1Q", "flower", *onward)
         peer.bind((wire.CLIENT_INTERFACE, IPV4))
         peer.settimeout(PATIENCE_S)
         for flow in range(FLOWS):
-            frame = priority_tagged(bytes(Message(flow)), 40000 + flow, FIRST["udp_port"])
-            peer.sendto(frame, (wire.CLIENT_INTERFACE, TAGGED))  # Traffic control goes by this type.
+            service = (FIRST, SECOND)[flow % 2]
+            peer.sendto(
+                priority_tagged(bytes(Message(flow)), 40000 + flow, service["udp_port"]), ("near", TAGGED)
+            )
             assert peer.recv(128)[42:58] == bytes(reply(flow))
     site.expect(replies=FLOWS)
 
