@@ -15,7 +15,7 @@ using Vector128 [[gnu::vector_size(16)]] = std::uint32_t;
 
 template <class Word>
 Word load(const std::byte* at) {
-  Word word;
+  Word word;  // NOLINT(*-member-init): the copy fills it
   std::memcpy(&word, at, sizeof word);
   return word;
 }

@@ -77,8 +77,11 @@ TEST_P(GpuWorker, ServesBatchesOfEverySizeThatItReadsDifferently) {
 TEST_P(GpuWorker, CopiesBodiesOfOddLengthsUpToAWholeDatagram) {
   FiberHost::Worker& worker = start(3, ring::kMaxBody);
   // A warp moves 512 bytes with each of three loads.
-  for (const unsigned bytes : {1U, 16U, 32U, 512U, 528U, 1024U, 1536U, 1552U, ring::kMaxBody - 1})
+  for (const unsigned bytes : {1U, 16U, 32U, 512U, 528U, 1024U, 1536U, 1552U})
     expect_echoed(worker, {request_of(bytes - 1), request_of(bytes), request_of(bytes + 1)});
+  // A batch has room for one of the largest.
+  for (const unsigned bytes : {ring::kMaxBody - 2, ring::kMaxBody - 1, ring::kMaxBody})
+    expect_echoed(worker, {request_of(1471), request_of(bytes), request_of(1)});
 }
 
 TEST_P(GpuWorker, ServesFromRingsTooSmallForItsFirstReadOfTheTable) {

@@ -77,7 +77,8 @@ void give_ipv6_shape(Bytes& frame, Shape shape, bool to_group) {
   } else if (shape == Shape::kFragment6) {
     put(frame, 20, 1, IPPROTO_FRAGMENT);
     store(&frame[22], kNeighbour6.bytes());
-    put(frame, 54, 1, (number_at(frame, 54, 1) & 1U) == 0 ? IPPROTO_UDP : IPPROTO_DSTOPTS);
+    put(frame, 54, 1,
+        (number_at(frame, 54, 1) & 1U) == 0 ? unsigned{IPPROTO_UDP} : unsigned{IPPROTO_DSTOPTS});
     put(frame, 56, 2, number_at(frame, 56, 2) & 0x39U);
     put(frame, 58, 4, number_at(frame, 58, 4) & 1U);
   } else if (shape == Shape::kIcmp6) {

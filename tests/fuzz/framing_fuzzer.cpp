@@ -29,20 +29,20 @@ struct Recorder : ConfirmedOnArrival {
 
 /// Takes a datagram through admission and the table, with a kernel that answers in as many bytes.
 void serve(std::span<const std::byte> payload, config::Framing framing, unsigned header_bytes) {
-  const config::Network network;
-  config::Service service;
+  config::Config config;
+  config::Service& service = config.services.emplace_back();
   service.framing = framing;
   service.header_bytes = header_bytes;
   service.max_request = 40;
   service.backlog = 1;
   ServiceLedger ledger;
   Outbox outbox{1};
-  RequestTable table{service, Recorder::longest_send(), ledger, outbox};
+  RequestTable table{config, 0, Recorder::longest_send(), ledger, outbox};
   const Arrival arrival{{nullptr, payload.data(), static_cast<std::uint32_t>(payload.size())},
                         {IpAddress::v4(0xC6120001), 1},
                         1};
   std::array<ring::Result, 16> replies{};
-  if (const Verdict verdict = Admission{network, service}.judge(arrival); verdict.refused) {
+  if (const Verdict verdict = Admission{config.network, service}.judge(arrival); verdict.refused) {
     table.refuse(arrival.message, verdict.wants_reply, verdict.reason);
   } else {
     expect(header_bytes <= payload.size(), "a request holds its header");

@@ -168,9 +168,11 @@ TEST_F(Frames, TheQuickReaderTakesPlainFramesAndNothingThatTheParserRefuses) {
   EXPECT_EQ(plain_frames, 400U);
 
   std::vector<Bytes> wholes{udp_frame(true, random_bytes(21)), udp6_frame(true, random_bytes(21))};
-  std::ranges::copy(Bytes{1, 0, 0x5E, 18, 0, 2}, wholes.emplace_back(Bytes{wholes[0]}).begin());
+  wholes.push_back(wholes[0]);
+  std::ranges::copy(Bytes{1, 0, 0x5E, 18, 0, 2}, wholes.back().begin());
   wholes.back()[30] = 239;
-  std::ranges::copy(Bytes{0x33, 0x33, 0, 0, 0, 2}, wholes.emplace_back(Bytes{wholes[1]}).begin());
+  wholes.push_back(wholes[1]);
+  std::ranges::copy(Bytes{0x33, 0x33, 0, 0, 0, 2}, wholes.back().begin());
   put16(wholes.back(), 38, 0xFF15);
   for (const Bytes& whole : wholes) {
     EXPECT_EQ(parse(whole, {true, true}), std::nullopt);

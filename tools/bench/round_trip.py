@@ -71,7 +71,7 @@ def through_margay(plan: Plan, place: Placement, port: str = USUAL_PORT) -> Trip
     nf_idle, host_idle = ("poll" if place.alone(cpu) else "adaptive" for cpu in (place.lcore, place.worker))
     address = wire.DPU_ADDRESS if port == LINUX else None
     setup = serving.Setup(framing="sockperf", nf_idle=nf_idle, host_idle=host_idle, linux_address=address)
-    lay = wire.to_linux if port == LINUX else PORTS[port]
+    lay: Callable[[], AbstractContextManager[wire.Wire]] = PORTS.get(port, wire.to_linux)
     placed = replace(plan, cpus=Cpus(place.lcore, place.worker))
     with ExitStack() as stack:
         try:

@@ -14,8 +14,8 @@ struct alignas(64) Datagram {
 
   ReturnPath path;
   union {
-    unsigned size_class;    ///< While it is in use.
-    Datagram* next_unused;  ///< While it is not.
+    unsigned size_class = 0;  ///< While it is in use.
+    Datagram* next_unused;    ///< While it is not.
   };
 };
 

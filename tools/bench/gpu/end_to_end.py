@@ -13,6 +13,7 @@ import socket
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ def serving(bench: Bench, kernel: str, port: int) -> Iterator[float]:
 
 def load(bench: Bench, port: int, rate: int, options: Sequence[str]) -> Result:
     """One run. Requests may be refused or lost in it, but no reply may be wrong."""
-    command = [
+    command: list[str | Path] = [
         programs.built(doctor.CLI),
         "load",
         f"{ADDRESS}:{port}",

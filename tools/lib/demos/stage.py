@@ -7,7 +7,7 @@ from rig import config, namespace, programs, wire
 
 
 @contextmanager
-def serve(client: str, service: config.Entry, workers: int = 1) -> Iterator[programs.Nf]:
+def serve(client: str, service: config.Entry, workers: int = 1) -> Iterator[programs.Dpu]:
     """Runs one service, on the GPU if there is one, and tells the user what is where."""
     print("\n== Starting margay in a private network namespace")
     path = "<-UDP-> margay-nf (DPDK on a veth) <-rings in shared memory-> margay-host"

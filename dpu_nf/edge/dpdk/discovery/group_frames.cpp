@@ -16,10 +16,10 @@ constexpr milliseconds kLongestPatience{1000};
 
 /// What differs between the two families.
 struct Dialect {
-  std::uint8_t protocol;
-  std::uint8_t newest_report;
-  std::uint8_t older_report;
-  std::uint8_t older_leave;
+  std::uint8_t protocol = 0;
+  std::uint8_t newest_report = 0;
+  std::uint8_t older_report = 0;
+  std::uint8_t older_leave = 0;
   IpAddress newest_routers;  ///< Where the newest reports go.
   IpAddress all_routers;
 };

@@ -16,7 +16,7 @@ inline bool is_discovery(Frame kind) {
 }
 
 struct Heard {
-  Frame kind;                    ///< How the frame counts.
+  Frame kind{};                  ///< How the frame counts.
   std::size_t answer_bytes = 0;  ///< Zero if it gets no answer now.
 };
 
