@@ -61,7 +61,7 @@ void serve_on_linux(const config::Config& config) {
   std::deque<Group<LinuxEdge>> groups;
   std::vector<GroupCore*> cores;
   for (const config::Group& plan : config.groups)
-    cores.push_back(&groups.emplace_back(config, plan, edges.emplace_back(config, sockets, plan.queue)));
+    cores.push_back(&groups.emplace_back(config, plan, edges.emplace_back(sockets, plan.queue)));
 
   control_plane.run(
       cores, [&] { return sockets.counters(); },

@@ -94,6 +94,19 @@ def test_a_datagram_that_claims_to_be_from_another_service_starts_no_loop(site):
     assert site.expect(replies=1).by("other_frames_total", "kind") == {"not_for_us": 1}
 
 
+@pytest.mark.parametrize("floating", ["198.19.0.7", "2001:2::7"])
+def test_results_start_no_loop_when_the_collectors_address_moves_to_this_machine(site, floating):
+    feed = RAW | {"reply_to": f"[{floating}]:7001" if ":" in floating else f"{floating}:7001"}
+    serve_on_loopback(site, feed, ECHO, address=WILDCARDS)
+    run("ip", "address", "add", floating, "dev", "lo", *(["nodad"] if ":" in floating else []))
+    try:
+        site.client(feed, floating).send(b"once")
+        site.client(ECHO, "127.0.0.1").check_echo(20, window=1)
+        assert site.expect(replies=21).by("other_frames_total", "kind") == {"not_for_us": 1}
+    finally:
+        run("ip", "address", "flush", "dev", "lo", "scope", "global")
+
+
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
 def test_the_largest_datagram_is_served_by_default(site, address):
     serve_on_loopback(site, RAW, address=address)

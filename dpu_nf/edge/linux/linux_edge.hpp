@@ -10,8 +10,8 @@ namespace margay::nf {
 class LinuxEdge : public ConfirmedOnArrival {
  public:
   /// `sockets` must outlive the edge.
-  LinuxEdge(const config::Config& config, const SocketSet& sockets, unsigned queue)
-      : receiver_{config, sockets.of_queue(queue).listeners, sockets.own_addresses(), pool_},
+  LinuxEdge(const SocketSet& sockets, unsigned queue)
+      : receiver_{sockets.of_queue(queue).listeners, sockets.own_traffic(), pool_},
         sender_{sockets.of_queue(queue).collectors} {}
 
   Received receive(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters) {

@@ -8,10 +8,9 @@
 
 namespace margay::nf {
 
-SocketReceiver::SocketReceiver(const config::Config& config, std::vector<UdpSocket*> sockets,
-                               std::vector<IpAddress> own_addresses, DatagramPool& pool)
-    : pool_{pool}, readiness_{std::move(sockets)}, own_addresses_{std::move(own_addresses)} {
-  for (const config::Service& service : config.services) own_ports_.set(service.udp_port);
+SocketReceiver::SocketReceiver(std::vector<UdpSocket*> sockets, const OwnTraffic& own_traffic,
+                               DatagramPool& pool)
+    : pool_{pool}, readiness_{std::move(sockets)}, own_traffic_{own_traffic} {
   for (unsigned i = 0; i < kBuffers; ++i) {
     buffers_[i] = {memory_.data() + i * kBufferStride, kBufferBytes};
     msghdr& header = headers_[i].msg_hdr;
@@ -86,16 +85,11 @@ bool SocketReceiver::open_buffer() {
   alike_.sender = path_.peer.endpoint();
   // An IPv6 packet may claim a mapped address, and so pass for an IPv4 client.
   if (!to_one_machine || !alike_.sender.address.same_family(path_.socket->local.address) ||
-      is_a_service_of_ours(alike_.sender)) [[unlikely]] {
+      own_traffic_.includes(alike_.sender, {path_.asked, alike_.service_port})) [[unlikely]] {
     return false;
   }
   rest_ = {static_cast<const std::byte*>(buffers_[index].iov_base), bytes};
   return true;
-}
-
-/// One forged datagram would otherwise pass between two `raw` services for ever.
-bool SocketReceiver::is_a_service_of_ours(const IpEndpoint& sender) const {
-  return own_ports_[sender.port] && std::ranges::count(own_addresses_, sender.address) > 0;
 }
 
 void SocketReceiver::take_segment(Arrival& arrival) {

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <bitset>
-
 #include "base/mapping.hpp"
-#include "config/config.hpp"
 #include "edge/edge.hpp"
 #include "edge/linux/control_buffer.hpp"
 #include "edge/linux/datagram_pool.hpp"
+#include "edge/linux/own_traffic.hpp"
 #include "edge/linux/readiness.hpp"
 
 namespace margay::nf {
@@ -15,8 +13,7 @@ namespace margay::nf {
 /// buffer holds several datagrams of one flow.
 class SocketReceiver {
  public:
-  SocketReceiver(const config::Config& config, std::vector<UdpSocket*> sockets,
-                 std::vector<IpAddress> own_addresses, DatagramPool& pool);
+  SocketReceiver(std::vector<UdpSocket*> sockets, const OwnTraffic& own_traffic, DatagramPool& pool);
   SocketReceiver(const SocketReceiver&) = delete;
   SocketReceiver& operator=(const SocketReceiver&) = delete;
 
@@ -35,13 +32,11 @@ class SocketReceiver {
   /// Makes the next filled buffer the one that `take_segment` cuts up, unless it is refused.
   bool open_buffer();
   void take_segment(Arrival& arrival);
-  [[nodiscard]] bool is_a_service_of_ours(const IpEndpoint& sender) const;
 
   DatagramPool& pool_;
   Readiness readiness_;
   std::span<UdpSocket* const> unread_;  ///< The sockets whose turn is yet to come.
-  std::vector<IpAddress> own_addresses_;
-  std::bitset<1U << 16U> own_ports_;
+  const OwnTraffic& own_traffic_;
 
   Mapping memory_ = Mapping::anonymous(kBuffers * kBufferStride);
   std::array<mmsghdr, kBuffers> headers_{};

@@ -32,9 +32,11 @@ void enlarge(const UdpSocket& socket, int buffer) {
 
 const char* remedy_for_bind(int cause, const IpAddress& address) {
   if (cause == EADDRINUSE) return "stop what is using it, or choose another port";
-  if (cause == EACCES) return "choose a port above 1023, or grant CAP_NET_BIND_SERVICE";
-  if (address.is_loopback())
-    return "bring it up with `ip link set lo up`, and see that `ip address` shows it";
+  if (cause == EACCES) return "choose a port above 1023, or grant margay-nf CAP_NET_BIND_SERVICE";
+  if (address.is_loopback()) {
+    return address.is_v4() ? "bring it up with `ip link set lo up`"
+                           : "see that IPv6 is not switched off, and that `ip address` shows lo as up";
+  }
   return "choose an address that `ip address` shows";
 }
 
@@ -45,6 +47,7 @@ IpAddress wildcard_like(const IpAddress& other) { return other.is_v4() ? IpAddre
 SocketSet::SocketSet(const config::Config& config) : config_{config}, groups_(config.groups.size()) {
   raise_descriptor_limit();
   for (std::size_t service = 0; service < config.services.size(); ++service) {
+    own_traffic_.add_service(config.services[service].udp_port);
     for (const IpNetwork& own : config.network.addresses) listen(service, own.address);
     // Every socket that joins a group gets a copy of its datagrams, so only one may.
     const config::Queues queues = config::queues_of(config, config.services[service]);
@@ -200,6 +203,7 @@ ReturnPath SocketSet::path_to_collector(std::size_t service, const IpEndpoint& c
       socket.set_ip_option(0, IPV6_MULTICAST_IF, static_cast<int>(interface), "choose an interface");
   }
   bind(socket, interface);
+  own_traffic_.add_results(socket.bound_port(), collector);
   return {.socket = &socket, .asked = {}, .peer = SocketName{collector, interface}};
 }
 

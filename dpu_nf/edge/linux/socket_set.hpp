@@ -5,6 +5,7 @@
 
 #include "base/local_addresses.hpp"
 #include "config/config.hpp"
+#include "edge/linux/own_traffic.hpp"
 #include "edge/linux/udp_socket.hpp"
 #include "metrics/port_counters.hpp"
 
@@ -18,8 +19,7 @@ class SocketSet {
 
   /// The set must outlive whatever holds these.
   [[nodiscard]] const GroupSockets& of_queue(unsigned queue) const { return groups_[queue]; }
-  /// The addresses at which the services listen, with each wildcard spelt out as it was at the start.
-  [[nodiscard]] std::vector<IpAddress> own_addresses() const;
+  [[nodiscard]] const OwnTraffic& own_traffic() const { return own_traffic_; }
   /// Any thread may ask.
   [[nodiscard]] PortCounters counters() const;
 
@@ -31,9 +31,12 @@ class SocketSet {
   [[nodiscard]] ReturnPath path_to_collector(std::size_t service, const IpEndpoint& collector);
   /// Those of this machine's addresses, in the family of `other`, that `network.address` stands for.
   [[nodiscard]] std::vector<LocalAddress> served_like(const IpAddress& other) const;
+  /// The addresses at which the services listen, with each wildcard spelt out as it was at the start.
+  [[nodiscard]] std::vector<IpAddress> own_addresses() const;
 
   const config::Config& config_;
   std::vector<LocalAddress> machine_ = local_addresses();
+  OwnTraffic own_traffic_{own_addresses()};
   std::deque<UdpSocket> listeners_;
   std::deque<UdpSocket> senders_;
   std::vector<GroupSockets> groups_;

@@ -41,6 +41,13 @@ int UdpSocket::bind(unsigned interface) const {
   return ::bind(descriptor.get(), name.get(), name.size()) == 0 ? 0 : errno;
 }
 
+std::uint16_t UdpSocket::bound_port() const {
+  SocketName name;
+  socklen_t bytes = sizeof name;
+  checked(getsockname(descriptor.get(), name.get(), &bytes), "find a socket's port");
+  return name.endpoint().port;
+}
+
 std::uint32_t UdpSocket::drops() const {
   std::array<std::uint32_t, SK_MEMINFO_VARS> figures{};
   socklen_t bytes = sizeof figures;

@@ -23,6 +23,7 @@ struct UdpSocket {
   void share_port() const;
   /// Returns zero or an errno value. `interface` is the index that an IPv6 address of link scope needs.
   [[nodiscard]] int bind(unsigned interface) const;
+  [[nodiscard]] std::uint16_t bound_port() const;
   /// The datagrams that Linux dropped for it, modulo 2^32. Any thread may ask.
   [[nodiscard]] std::uint32_t drops() const;
 
