@@ -46,7 +46,7 @@ void serve_on_dpdk(const config::Config& config, std::vector<std::string> eal_ar
       cores, [&] { return port.counters(); },
       [&](const std::function<void()>& control) {
         eal.run(loops, [&] {
-          const std::jthread link_watch = watch_link(port.number());
+          const std::jthread link_watch = watch_link(port.number(), port.next_hops());
           control();
         });
       });

@@ -102,6 +102,14 @@ concept Edge = requires(T edge, std::span<Arrival, kBurst> arrivals, EdgeCounter
 template <class T>
 concept WaitingEdge = Edge<T> && requires(T edge, Duration limit) { edge.wait(limit); };
 
+/// An edge that may keep messages back. A group that no longer receives takes those with `hand_over`, until
+/// that returns zero, so that its ledger has them all.
+template <class T>
+concept HoldingEdge =
+    Edge<T> && requires(T edge, std::span<Arrival, kBurst> arrivals, EdgeCounters& counters) {
+      { edge.hand_over(arrivals, counters) } -> std::same_as<unsigned>;
+    };
+
 /// The part of Edge for one that hands over only what it knows to be intact.
 struct ConfirmedOnArrival {
   static bool confirm(Message& /*message*/, EdgeCounters& /*counters*/) { return true; }

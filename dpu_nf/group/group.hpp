@@ -39,14 +39,27 @@ class Group : public GroupCore {
   }
 
   unsigned receive(Time now) {
+    if (!receiving_) [[unlikely]]
+      return take_what_is_held(now);
     unsigned packets = 0;
-    for (bool more = receiving_; more;) {
+    for (bool more = true; more;) {
       const Received received = edge_.receive(arrivals_, ledger_.frames);
       admit(std::span{arrivals_}.first(received.arrivals), now);
       packets += received.packets;
       more = received.packets == kBurst && packets < packets_per_pass();
     }
     return packets;
+  }
+
+  [[gnu::noinline]] unsigned take_what_is_held(Time now) {
+    unsigned taken = 0;
+    if constexpr (HoldingEdge<EdgeType>) {
+      while (const unsigned count = edge_.hand_over(arrivals_, ledger_.frames)) {
+        admit(std::span{arrivals_}.first(count), now);
+        taken += count;
+      }
+    }
+    return taken;
   }
 
   [[gnu::noinline]] void admit(std::span<Arrival> arrivals, Time now) {

@@ -36,8 +36,9 @@ Ledger GroupCore::snapshot() const {
 
 void GroupCore::do_housekeeping(Time now) {
   next_housekeeping_ = now + std::chrono::milliseconds{1};
-  receiving_ = receiving_wanted_;
-  at_rest_ = !receiving_ && !holds_requests();
+  // The pass in which it stops receiving has yet to take what the edge kept back.
+  const bool was_receiving = std::exchange(receiving_, receiving_wanted_);
+  at_rest_ = !was_receiving && !receiving_ && !holds_requests();
   if (const std::unique_lock lock{snapshot_mutex_, std::try_to_lock}) snapshot_ = ledger_;
   for (RemoteHost& host : hosts_) host.follow_handoff();
   with_queues_.clear();

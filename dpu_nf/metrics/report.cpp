@@ -38,9 +38,10 @@ std::vector<std::string> drop_warnings(const config::Config& config, const Ledge
   };
   warn_of(Frame::kFragment,
           "IP fragment(s) that made no whole datagram: lost, repeated, overlapping, or more than eight");
-  warn_of(Frame::kTruncated,
-          "datagram(s) that the port had cut short: net_af_packet does that to all that outgrow a frame, so "
-          "use net_tap");
+  warn_of(
+      Frame::kTruncated,
+      "datagram(s) that the port had cut short: net_af_packet does that to IPv4's that outgrow a frame, so "
+      "use net_tap");
   warn_of(Frame::kTooBig,
           "ICMP message(s) that a reply was too big for a router: lower `network.mtu` to the smallest on the "
           "way");

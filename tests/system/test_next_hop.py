@@ -136,6 +136,7 @@ def test_an_absent_collector_costs_only_its_own_results_and_is_found_once_it_com
             client.send(b"early")
         assert site.client(ECHO).ask(BODY) == BODY
     site.nf.wait_for("does not answer ARP or neighbour discovery")
+    site.nf.wait_for(f"the next hop {COLLECTOR} does not answer")
 
     listener = site.hold(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
@@ -146,11 +147,23 @@ def test_an_absent_collector_costs_only_its_own_results_and_is_found_once_it_com
         site.client(late).send(BODY)
         while listener.recv(2048) != BODY:
             pass
+    site.nf.wait_for(f"the next hop {COLLECTOR} is found")
     ledger = site.finish()
     assert ledger.total("replies_total", service="echo") == flows
     assert (
         ledger.total("dropped_total", service="feed0", reason="tx_full") == frames_in(ledger)["no_next_hop"]
     )
+
+
+def test_requests_that_wait_for_a_collector_are_in_the_ledger_after_a_stop(site):
+    absent = feed(0, COLLECTOR)
+    site.serve(ECHO, absent, network=SEVERAL)
+    sender = site.client(absent)
+    for _ in range(40):
+        sender.send(BODY)
+    assert site.client(ECHO).ask(BODY) == BODY
+    ledger = site.expect(replies=1, tx_full=40)
+    assert (frames_in(ledger)["no_next_hop"], ledger.total("mbufs_in_use")) == (40, 0)
 
 
 @pytest.fixture

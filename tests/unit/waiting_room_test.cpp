@@ -13,9 +13,9 @@ using Tags = std::vector<std::pair<std::uint16_t, std::uint16_t>>;
 
 class WaitingRooms : public ::testing::Test {
  protected:
-  Tags arrive(const Tags& tags) {
+  Tags arrive(const Tags& tags, IpAddress sender = IpAddress::v4(0xC612'0001)) {
     std::vector<Arrival> arrivals;
-    for (const auto& [service, number] : tags) arrivals.push_back({{}, {{}, number}, service});
+    for (const auto& [service, number] : tags) arrivals.push_back({{}, {sender, number}, service});
     return tags_of(std::span{arrivals}.first(room.keep_some(arrivals)));
   }
   Tags let_go(Time now = Time{}) {
@@ -30,11 +30,11 @@ class WaitingRooms : public ::testing::Test {
 
   config::Config config = config::read_text(R"(
 version: 1
-network: {address: 198.18.0.2/24}
+network: {address: 198.18.0.2/24, allow: [198.18.0.1]}
 hosts: [{name: a, link: shm, endpoint: a}]
 services:
   - {name: a, udp_port: 1, kernel: echo, framing: raw, reply_to: 198.18.0.8:9}
-  - {name: b, udp_port: 2, kernel: echo, framing: raw, reply_to: 198.18.0.9:9}
+  - {name: b, udp_port: 2, kernel: echo, framing: raw, reply_to: 198.18.0.9:9, timeout: 1s}
   - {name: c, udp_port: 3, kernel: echo, framing: raw, reply_to: 239.1.2.3:9}
   - {name: d, udp_port: 4, kernel: echo, framing: raw}
 )",
@@ -59,6 +59,16 @@ TEST_F(WaitingRooms, ItGoesOnAnywayAfterTheLongestWait) {
   EXPECT_EQ(let_go(before + WaitingRoom::kLongestWait - Duration{1}), Tags{});
   EXPECT_FALSE(room.empty());
   EXPECT_EQ(let_go(Clock::now() + WaitingRoom::kLongestWait), (Tags{{1, 0}}));
+  EXPECT_TRUE(room.empty());
+}
+
+TEST_F(WaitingRooms, ItWaitsNoLongerThanItsServicesTimeout) {
+  arrive({{2, 0}});
+  EXPECT_EQ(let_go(Clock::now() + std::chrono::seconds{1}), (Tags{{2, 0}}));
+}
+
+TEST_F(WaitingRooms, ASenderThatIsNotAllowedTakesNoPlace) {
+  EXPECT_EQ(arrive({{1, 0}}, IpAddress::v4(0xC612'0007)), (Tags{{1, 0}}));
   EXPECT_TRUE(room.empty());
 }
 

@@ -11,6 +11,7 @@
 namespace margay::nf {
 namespace {
 
+static_assert(HoldingEdge<DpdkEdge> && config::kWaitingRequests <= kMostPacketsPerPass);
 static_assert(config::kRefusedPerPass >= kMostPacketsPerPass && config::kHeldReplies >= ring::kMaxBatch);
 
 /// An idle lcore still receives about once a millisecond.
@@ -62,6 +63,12 @@ Received DpdkEdge::receive_with_chores(std::span<Arrival, kBurst> arrivals, Edge
   }
   const Received received = receive_burst(arrivals, counters);
   return {waiting_room_->keep_some(arrivals.first(received.arrivals)), received.packets};
+}
+
+unsigned DpdkEdge::hand_over(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters) {
+  if (!waiting_room_) return 0;
+  counters[Frame::kNoNextHop] += sender_->take_unroutable();
+  return waiting_room_->let_go(arrivals, Time::max());
 }
 
 Received DpdkEdge::receive_burst(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters) {

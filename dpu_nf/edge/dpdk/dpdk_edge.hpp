@@ -23,6 +23,7 @@ class DpdkEdge : public LateChecksum {
   Received receive(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters) {
     return has_chores_ ? receive_with_chores(arrivals, counters) : receive_burst(arrivals, counters);
   }
+  unsigned hand_over(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters);
   static bool confirm(Message& message, EdgeCounters& counters);
 
   [[nodiscard]] std::uint32_t longest_send() const { return config::largest_datagram(self_->network); }

@@ -21,6 +21,7 @@ class DpdkPort {
   explicit DpdkPort(const config::Config& config);
 
   [[nodiscard]] std::uint16_t number() const { return port_; }
+  [[nodiscard]] const NextHops& next_hops() const { return neighbourhood_->next_hops; }
   /// None if the port has no place, as with a virtual one.
   [[nodiscard]] std::optional<unsigned> numa_node() const;
   /// The port must outlive it.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "edge/client_policy.hpp"
 #include "edge/dpdk/next_hops.hpp"
 #include "edge/edge.hpp"
 #include "fixed_queue.hpp"
@@ -11,7 +12,8 @@ namespace margay::nf {
 /// port's own queue, they are not yet in the ledger.
 class WaitingRoom {
  public:
-  /// As long as Linux keeps a datagram for a neighbour that does not answer.
+  /// As long as Linux keeps a datagram for a neighbour that does not answer. A shorter `timeout` of any
+  /// service behind the same hop takes its place.
   static constexpr Duration kLongestWait = std::chrono::seconds{3};
 
   WaitingRoom(const config::Config& config, const NextHops& next_hops);
@@ -29,12 +31,14 @@ class WaitingRoom {
  private:
   struct Waiter {
     Arrival arrival;
-    Time since;
+    Time until;
   };
   static constexpr std::uint16_t kNoHop = 0xFFFF;
 
   const NextHops& next_hops_;
+  ClientPolicy policy_;
   std::vector<std::uint16_t> hop_by_port_;
+  std::vector<Duration> longest_wait_;  ///< By hop.
   std::size_t places_per_hop_;
   std::vector<FixedQueue<Waiter>> queues_;  ///< By hop.
   std::size_t waiting_ = 0;

@@ -43,7 +43,8 @@ void Announcer::tick(Time now) {
 void Announcer::ask_next_hops() {
   for (std::size_t number = 0; number < hops_.size(); ++number) {
     Hop& hop = hops_[number];
-    if (next_hops_.take_news(number)) hop = {now_, now_ + kRefreshAfter};
+    // Another queue may have learnt it just before it was forgotten here.
+    if (next_hops_.take_news(number) && next_hops_.mac(number)) hop = {now_, now_ + kRefreshAfter};
     if (now_ < hop.ask_at) continue;
     if (now_ - hop.heard_at >= kForgetAfter && next_hops_.mac(number)) next_hops_.forget(number);
     // Even a refresh asks everyone, and so finds an address that has moved to another machine.
