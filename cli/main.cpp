@@ -40,7 +40,7 @@ int run(int argc, char** argv) {
   top::CommandLine top{app, status};
   serve::CommandLine serve{app, status};
   // Everywhere else the file follows --config, so these let it too.
-  for (const char* name : {"check", "doctor", "top"})
+  for (const char* name : {"check", "doctor", "top", "serve"})
     app.get_subcommand(name)->add_flag("--config")->group("");
 
   try {

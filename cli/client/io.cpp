@@ -10,11 +10,27 @@
 #include <cstdio>
 
 #include "base/errors.hpp"
+#include "base/local_addresses.hpp"
 #include "base/socket_name.hpp"
 #include "base/text.hpp"
 #include "config/scalars.hpp"
 
 namespace margay::client {
+
+namespace {
+
+/// Linux would take another interface's address for multicast over loopback, or 0.0.0.0 if there is none.
+void bind_if_loopback(const FileDescriptor& socket, unsigned interface) {
+  for (const LocalAddress& local : local_addresses()) {
+    const IpAddress& own = local.network.address;
+    if (local.interface != interface || !own.is_v4() || !own.is_loopback()) continue;
+    const SocketName name{IpEndpoint{own, 0}};
+    checked(bind(socket.get(), name.get(), name.size()), "send from a loopback address");
+    return;
+  }
+}
+
+}  // namespace
 
 FileDescriptor connect_to(const IpEndpoint& address, unsigned interface) {
   const std::string action = "send to " + to_string(address);
@@ -24,6 +40,8 @@ FileDescriptor connect_to(const IpEndpoint& address, unsigned interface) {
     checked(setsockopt(socket.get(), SOL_SOCKET, SO_BINDTOIFINDEX, &interface, sizeof interface),
             "keep a socket to one interface");
   }
+  if (interface != 0 && address.address.is_v4() && address.address.is_multicast())
+    bind_if_loopback(socket, interface);
   if (connect(socket.get(), peer.get(), peer.size()) == 0) return socket;
   const std::string cause = errno_text();
   const bool lacks_interface =

@@ -45,7 +45,8 @@ bool looks_like_peer(std::string_view word) {
   if (colon == std::string_view::npos) return false;
   const std::string_view host = word.substr(0, colon);
   return config::parse_address(without_brackets(host)) ||
-         (is_number(word.substr(colon + 1)) && has_only_letters_digits_and(host, ".-_:[]%/"));
+         (is_number(word.substr(colon + 1)) &&
+          (host.empty() || has_only_letters_digits_and(host, ".-_:[]%/")));
 }
 
 std::optional<SocketName> parse_peer(std::string_view word) {

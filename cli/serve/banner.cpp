@@ -15,11 +15,15 @@ namespace {
 
 using check::shell_word;
 
+std::string absolute_path(const std::string& path) {
+  return std::filesystem::absolute(path).lexically_normal();
+}
+
 /// This program, as a shell in any folder would find it.
 std::string own_command() {
   const std::string typed = program_invocation_name;
   if (typed.find('/') == std::string::npos) return shell_word(typed);
-  return shell_word(std::filesystem::absolute(typed).lexically_normal().string());
+  return shell_word(absolute_path(typed));
 }
 
 /// A body that a built-in kernel takes. A plug-in's is a guess, which suits bytes and 32-bit numbers.
@@ -32,14 +36,19 @@ std::string sample_body(const config::Service& service) {
   return "test";
 }
 
-std::string call_line(const config::Config& config, const config::Service& service) {
+std::string call_line(const config::Config& config, const config::Service& service, const std::string& file) {
+  // Only the file can tell `margay call` to ask for a reply, and yet to wait for none.
+  if (service.reply_to) {
+    return fmt::format("{} call --config {} {} {}", own_command(), shell_word(absolute_path(file)),
+                       service.name, sample_body(service));
+  }
   const IpEndpoint target{config.network.addresses.front().address.or_loopback(), service.udp_port};
   std::string line = fmt::format("{} call {}", own_command(), shell_word(to_string(target)));
   if (service.framing != config::Framing::kMargay)
     line += fmt::format(" --framing {}", client::name_of(service.framing));
   if (service.framing == config::Framing::kSockperf && service.header_bytes == 16)
     line += " --header-bytes 16";
-  if (!service.reply || service.reply_to) line += " --one-way";
+  if (!service.reply) line += " --one-way";
   return fmt::format("{} {}", line, sample_body(service));
 }
 
@@ -51,7 +60,7 @@ std::string host_line(const config::Config& config, const std::string& host, con
   return fmt::format("Host {} has {} worker{}, {}\n", host, workers, workers == 1 ? "" : "s", backend);
 }
 
-std::string service_lines(const config::Config& config) {
+std::string service_lines(const config::Config& config, const std::string& file) {
   std::string lines;
   if (config.metrics) lines += fmt::format("Metrics are at http://{}/metrics\n", to_string(*config.metrics));
   for (const config::Service& service : config.services) {
@@ -59,7 +68,7 @@ std::string service_lines(const config::Config& config) {
     for (const IpNetwork& own : config.network.addresses)
       endpoints.push_back(to_string(IpEndpoint{own.address, service.udp_port}));
     lines += fmt::format("Serving {} on {} (UDP). Try:\n  {}\n", service.name, listed(endpoints),
-                         call_line(config, service));
+                         call_line(config, service, file));
   }
   return lines;
 }

@@ -9,6 +9,7 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "client/peer.hpp"
 #include "client/target.hpp"
 #include "config/document.hpp"
 #include "config/reader.hpp"
@@ -47,16 +48,16 @@ std::vector<IpEndpoint> read_listen(const std::vector<std::string>& texts) {
   if (texts.empty()) return {client::kDefaultAddress};
   std::vector<IpEndpoint> endpoints;
   for (const std::string& text : texts) {
-    const std::optional<IpEndpoint> endpoint = config::parse_endpoint(text);
-    if (!endpoint) {
+    const std::optional<SocketName> name = client::parse_peer(text);
+    if (!name) {
       throw UsageError{"--listen: expected ADDRESS:PORT, such as 0.0.0.0:7070 or [::1]:7070, found {}",
                        config::shown(text)};
     }
-    endpoints.push_back(*endpoint);
-    if (endpoint->port != endpoints.front().port) {
+    const std::uint16_t port = endpoints.emplace_back(name->endpoint()).port;
+    if (port != endpoints.front().port) {
       throw UsageError{
           "--listen: a service has one port, and these have {} and {}; give each address the same",
-          endpoints.front().port, endpoint->port};
+          endpoints.front().port, port};
     }
   }
   return endpoints;
@@ -168,6 +169,11 @@ Plan make_plan(const Options& options) {
     throw UsageError{
         "{} is a model, and this version serves none; give a built-in kernel, a plug-in or a config",
         in_quotes(target)};
+  }
+  const fs::path ending = fs::path{config::lower_case(target)}.extension();
+  if (ending == ".cpp" || ending == ".cc" || ending == ".cu") {
+    throw UsageError{"{} is source code; compile it to a plug-in as docs/kernels.md shows, and serve the .so",
+                     in_quotes(target)};
   }
   // A bare word is a built-in kernel's name, whatever files there are.
   if (!target.empty() && target == service_name_of(target)) return plan_for_kernel(options, target);

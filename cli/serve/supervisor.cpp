@@ -39,6 +39,7 @@ std::string find_margay_nf() {
 
 Supervisor::Supervisor(const Handover& handover, const Options& options)
     : handover_{handover},
+      target_{options.target},
       verbose_{options.verbose},
       nf_{"margay-nf", "margay-nf", {find_margay_nf()}},
       hold_warnings_until_{Clock::now() + kWarningHold} {
@@ -81,7 +82,7 @@ void Supervisor::announce() {
   release_warnings();
   std::string banner;
   for (const Host& host : hosts_) banner += host_line(handover_.config, host.name, host.backend);
-  banner += service_lines(handover_.config);
+  banner += service_lines(handover_.config, target_);
   static_cast<void>(std::fputs(banner.c_str(), stdout));
   announce_ready();
 }

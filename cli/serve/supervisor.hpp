@@ -56,6 +56,7 @@ class Supervisor {
   [[nodiscard]] std::vector<Program*> host_programs();
 
   const Handover& handover_;
+  const std::string target_;
   const bool verbose_;
   Signals signals_;
   std::vector<Host> hosts_;

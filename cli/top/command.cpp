@@ -18,6 +18,10 @@ namespace {
 using namespace std::chrono_literals;
 
 Url url_of(const std::string& target) {
+  if (target.empty()) {
+    throw UsageError{
+        "a target is required: a config that has `metrics`, or the ADDRESS:PORT of `margay serve --metrics`"};
+  }
   std::error_code unreadable;
   if (!std::filesystem::exists(target, unreadable)) {
     if (target.find("://") != std::string::npos) return Url{target};

@@ -13,9 +13,8 @@ class CommandLine {
     command.footer(
         "Arrows, Page Up, Page Down, Home and End scroll; q quits.\n"
         "When the output is not a terminal, it prints one interval as plain text.");
-    command
-        .add_option("target", options_.target, "ADDRESS:PORT, an http:// URL, or a config that has `metrics`")
-        ->required();
+    command.add_option("target", options_.target,
+                       "ADDRESS:PORT, an http:// URL, or a config that has `metrics`");
     command.add_option("--interval", options_.interval, "The time between scrapes, from 10ms to 1h")
         ->type_name("TIME")
         ->capture_default_str();

@@ -49,6 +49,14 @@ void check_characters(std::string_view yaml, std::string_view file) {
   }
 }
 
+/// Brackets and colons are YAML's own, so `::` and `[::1]:80` are no plain values.
+const char* advice_for_syntax(std::string_view yaml, int line) {
+  for (int passed = 1; passed < line; ++passed) yaml.remove_prefix(yaml.find('\n') + 1);
+  return yaml.substr(0, yaml.find_first_of("#\n")).find("::") != std::string_view::npos
+             ? "put each IPv6 address in quotes, and check the indentation and brackets"
+             : "check the indentation, colons, quotes and brackets";
+}
+
 /// Builds the tree from the parser's events. YAML::Load would accept a key twice, ignore merge keys and
 /// a second document, and give no chance to stop at a limit.
 class TreeBuilder final : public YAML::EventHandler {
@@ -240,9 +248,9 @@ Entry load_document(std::string_view yaml, std::string_view file) {
       refuse(file, builder.line(), "a quote that opens on this line or soon after is never closed; close it");
     }
     const auto last_line = static_cast<int>(std::ranges::count(lines, '\n'));
-    refuse(file, std::clamp(error.mark.line + 1, 1, last_line),
-           fmt::format("not valid YAML: {}; check the indentation, colons, quotes and brackets",
-                       shown(error.msg)));
+    const int line = std::clamp(error.mark.line + 1, 1, last_line);
+    refuse(file, line,
+           fmt::format("not valid YAML: {}; {}", shown(error.msg), advice_for_syntax(lines, line)));
   }
   return builder.root();
 }

@@ -95,7 +95,11 @@ std::vector<Field> Field::one_or_items(std::size_t most) const {
 }
 
 const std::string& Field::text(std::string_view wanted) const {
-  if (node().kind != Kind::kScalar) expected(wanted);
+  if (node().kind != Kind::kScalar) {
+    // In a list, YAML reads a bare address that ends in `::` as a key with no value.
+    const bool ends_in_colons = node().children.size() == 1 && node().children.front().key.ends_with(':');
+    expected(wanted, ends_in_colons ? "put an IPv6 address in quotes" : "");
+  }
   return node().text;
 }
 

@@ -14,6 +14,12 @@ constexpr unsigned kMaxAllowedNetworks = 1024;
 constexpr unsigned kMaxGroupsOfService = 64;
 constexpr unsigned kLeastIpv6Mtu = 1280;  // RFC 8200, 5.
 
+/// Whether it is a subnet's first or last address. A /31 or a /32 has neither (RFC 3021).
+bool names_subnet(const IpNetwork& subnet, const IpAddress& address) {
+  return address.is_v4() && subnet.prefix < 31 && subnet.contains(address) &&
+         (address.as_v4() << subnet.prefix == 0 || address == subnet.broadcast());
+}
+
 IpNetwork read_port_address(const Field& field) {
   constexpr std::string_view kWanted = "an ADDRESS/PREFIX, such as 198.18.0.2/24 or 2001:db8::2/64";
   const IpNetwork own = field.parsed(parse_network, kWanted);
@@ -22,10 +28,7 @@ IpNetwork read_port_address(const Field& field) {
                    "to serve on a loopback or wildcard address, add `stack: linux`");
   }
   if (field.text(kWanted).find('/') == std::string::npos) field.expected(kWanted, "add the prefix length");
-  // A /31 or a /32 has no network or broadcast address (RFC 3021).
-  const bool names_subnet = own.address.is_v4() && own.prefix < 31 &&
-                            (own.address.as_v4() << own.prefix == 0 || own.address == own.broadcast());
-  if (!own.address.is_unicast() || names_subnet) {
+  if (!own.address.is_unicast() || names_subnet(own, own.address)) {
     field.expected("a unicast address", "clients cannot send to a multicast, network or broadcast address");
   }
   return own;
@@ -60,9 +63,9 @@ void require_family(const Field& field, const Network& network, const IpAddress&
                          address.family_name()));
 }
 
-bool is_broadcast(const Network& network, const IpAddress& address) {
+bool names_a_subnet(const Network& network, const IpAddress& address) {
   return std::ranges::any_of(network.addresses, [&](const IpNetwork& own) {
-    return address == own.broadcast() && address != own.address;
+    return names_subnet(own, address) && address != own.address;
   });
 }
 
@@ -71,7 +74,7 @@ void read_gateways(const Field& list, Network& network) {
     const IpAddress gateway = item.parsed(parse_address, "a router's IP address, such as 198.18.0.1");
     require_family(item, network, gateway);
     if (!gateway.is_unicast() || !network.is_on_link(gateway) || network.lists(gateway) ||
-        is_broadcast(network, gateway)) {
+        names_a_subnet(network, gateway)) {
       item.expected("another machine's address within a prefix of network.address");
     }
     if (network.gateway_for(gateway)) item.fail("there is one gateway for each of IPv4 and IPv6; remove one");
@@ -173,7 +176,7 @@ IpEndpoint read_reply_to(const Field& field, const Network& network) {
       field.parsed(parse_endpoint, "an ADDRESS:PORT, such as 198.18.0.9:9000 or \"[2001:db8::9]:9000\"");
   const IpAddress& address = collector.address;
   if (address.is_multicast() ? is_reserved_group(address)
-                             : !address.is_unicast() || is_broadcast(network, address)) {
+                             : !address.is_unicast() || names_a_subnet(network, address)) {
     field.expected("the address of one machine, or of a multicast group that is not reserved");
   }
   require_family(field, network, address);
@@ -182,6 +185,11 @@ IpEndpoint read_reply_to(const Field& field, const Network& network) {
     field.expected("another machine's address",
                    "what a DPDK port sends to its own would loop back in, or be lost");
   }
+  const auto can_be_routed = [&](const IpNetwork& own) {
+    return own.address.same_family(address) && !own.address.is_link_local();
+  };
+  if (!network.is_on_link(address) && std::ranges::none_of(network.addresses, can_be_routed))
+    field.fail("no router passes on what comes from a link-local address; add another to network.address");
   if (!network.is_on_link(address) && !network.gateway_for(address)) {
     field.fail(
         fmt::format("{} is outside the prefixes of network.address; name an {} router in network.gateway",

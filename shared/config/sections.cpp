@@ -70,6 +70,13 @@ Rdma read_rdma(const Field& map) {
   return rdma;
 }
 
+Backend read_backend(const Field& field) {
+  constexpr std::string_view kWanted = "auto, cuda or cpu";
+  // The nearest word to it is the opposite of what was meant.
+  if (lower_case(field.text(kWanted)) == "gpu") field.expected(kWanted, "the GPU's backend is cuda");
+  return field.choice<Backend>({"auto", "cuda", "cpu"});
+}
+
 Host read_host(const Field& map, const Path& directory) {
   map.allow_keys({"name", "link", "endpoint", "backend", "device", "key_file", "max_dpus", "threads",
                   "lost_after", "stuck_after", "rdma"});
@@ -77,7 +84,7 @@ Host read_host(const Field& map, const Path& directory) {
   host.where = map.where();
   host.name = map.require("name").name();
   host.link = map.require("link").choice<LinkKind>({"shm", "verbs"});
-  if (const auto field = map.find("backend")) host.backend = field->choice<Backend>({"auto", "cuda", "cpu"});
+  if (const auto field = map.find("backend")) host.backend = read_backend(*field);
   if (const auto field = map.find("device")) host.device = field->integer(0, 1023);
   if (const auto field = map.find("key_file")) host.key_file = read_path(*field, directory);
   if (const auto field = map.find("max_dpus")) host.max_dpus = field->integer(1, 64);

@@ -53,6 +53,7 @@ def test_with_no_target_they_reach_the_default_address_in_the_margay_framing(moc
         "::1",
         "[::1]",
         "::1:7070",
+        ":7070",
         "127.0.0.1:0",
         "127.0.0.1:http",
         "localhost:65536",

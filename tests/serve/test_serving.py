@@ -49,7 +49,7 @@ def test_lenet_answers_a_user_with_no_capability_as_soon_as_it_says_so(user):
     [
         ("echo --framing raw --listen 0.0.0.0:7001", b"test", 4),
         ("hello --framing sockperf --listen [::]:7002", b"hello from local worker ", 25),
-        ("busy_wait --arg microseconds=1", b"test", 4),
+        ("busy_wait --arg microseconds=1 --listen localhost:7003", b"test", 4),
         ("matrix_mul", b"    ", 1024),
         ("lenet", b"", 40),
     ],
@@ -58,6 +58,18 @@ def test_the_line_that_it_prints_gets_an_answer(user, arguments, begins, size):
     (line,) = user.serve(*arguments.split()).call_lines
     called = user.run("sh", "-c", line)
     assert (called.returncode, called.stdout[: len(begins)], len(called.stdout)) == (0, begins, size)
+
+
+def test_the_line_for_a_feed_and_a_call_to_its_group_over_loopback_reach_the_collector(user):
+    feed = config.service("feed", PORT, "margay", multicast="239.1.2.3", reply_to="127.0.0.1:9000")
+    user.write_config(feed)
+    collector = user.hold(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
+    collector.bind(("127.0.0.1", 9000))
+    collector.settimeout(PATIENCE_S)
+    (line,) = user.serve("--config", "margay.yaml").call_lines
+    for command in line, f"margay call 239.1.2.3:{PORT} --interface lo test":
+        assert user.run("sh", "-c", command, cwd="/").returncode == 0
+        assert Message.parse(collector.recv(100)).body == b"test"
 
 
 def test_it_finds_the_programs_in_the_build_tree(user):
