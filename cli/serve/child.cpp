@@ -48,7 +48,11 @@ std::vector<char*> child_environment() {
 void become_program(char* const* arguments, char* const* environment, pid_t parent, int captured,
                     int stream) {
   // SIGKILL, since a program that is stopped or stuck obeys nothing else. The parent may have died already.
-  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent || setsid() < 0) return;
+  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) return;
+  // Not setsid: Linux shares a CPU evenly between sessions, so a yield would not pass it to the other
+  // program.
+  if (setpgid(0, 0) != 0) return;
+  static_cast<void>(std::signal(SIGTTOU, SIG_IGN));  // Or `stty tostop` would stop a kernel that prints.
   if (dup2(captured, stream) < 0 || dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) < 0) return;
   // A service manager may send SIGHUP to all of us, and what it means is for the parent to say.
   static_cast<void>(std::signal(SIGHUP, SIG_IGN));

@@ -11,7 +11,7 @@
 
 namespace margay::serve {
 
-/// A program that cannot outlive its owner, or this process. It has a session of its own, so that a
+/// A program that cannot outlive its owner, or this process. It has a process group of its own, so that a
 /// terminal's Ctrl-C reaches only us, and we can stop the programs in order.
 ///
 /// Linux ties it to the thread that starts it, so that must be the main one.

@@ -19,12 +19,13 @@ class Group : public GroupCore {
   /// One pass. It never blocks or logs, and returns zero when there was nothing to do.
   unsigned poll_once(Time now) {
     keep_house(now);
-    unsigned work = receive(now);
-    work += stage_batches(now);
+    const unsigned packets = receive(now);
+    unsigned work = stage_batches(now);
     work += exchange_with_hosts(now);
     work += collect_and_reply(now);
     outbox_.send_the_rest(edge_);
-    return work;
+    if constexpr (WaitingEdge<EdgeType>) waits_for_workers_ = work == 0 && packets < kBurst;
+    return packets + work;
   }
 
   void run(Idle policy, const std::stop_token& stop);
@@ -87,7 +88,12 @@ class Group : public GroupCore {
 
   unsigned exchange_with_hosts(Time now) {
     unsigned work = 0;
-    for (RemoteHost& host : hosts_) work += host.exchange(now, ledger_) ? 1U : 0U;
+    for (RemoteHost& host : hosts_) {
+      if (!host.exchange(now, ledger_)) continue;
+      ++work;
+      // Such an edge receives by a system call, which finished batches would wait for until the next pass.
+      if constexpr (WaitingEdge<EdgeType>) host.exchange(now, ledger_);
+    }
     return work;
   }
 
@@ -116,6 +122,9 @@ class Group : public GroupCore {
 
   EdgeType& edge_;
   std::size_t turn_ = 0;  ///< The host whose batches are collected next.
+  /// The last pass at most queued a few requests. Such a trickle must not keep the CPU from a worker that
+  /// shares it.
+  bool waits_for_workers_ = false;
   std::array<Arrival, kBurst> arrivals_{};
 };
 
@@ -124,7 +133,7 @@ void Group<EdgeType>::run(Idle policy, const std::stop_token& stop) {
   Idler idler{policy};
   for (Time now = Clock::now(); !stop.stop_requested();) {
     const bool worked = poll_once(now) > 0;
-    idler.after_turn(worked, [this](Duration nap) { sleep(nap); });
+    idler.after_turn(worked && !waits_for_workers_, [this](Duration nap) { sleep(nap); });
     const Time began = std::exchange(now, Clock::now());
     ledger_.running += now - began;
     if (worked) ledger_.busy += now - began;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ctime>
 #include <thread>
+#include <utility>
 
 #include "base/clock.hpp"
 #include "base/idle.hpp"
@@ -26,30 +27,43 @@ class Idler {
   /// `sleep` is given the longest that a nap should last.
   void after_turn(bool worked, const auto& sleep) {
     if (worked || policy_ == Idle::kPoll) {
-      idle_turns_ = 0;
+      if (std::exchange(idle_turns_, 0) > 0)
+        handovers_ = std::exchange(gave_way_, false) ? std::min(handovers_ + 1, kHandoversOfAPair) : 0;
       return;
     }
-    if (idle_turns_ < kSpinTurns) {
-      if (++idle_turns_ == kSpinTurns) idle_since_ = Clock::now();
+    if (idle_turns_ < kSpinTurns && handovers_ < kHandoversOfAPair) {
+      ++idle_turns_;
       return;
     }
+    const Time now = Clock::now();
+    if (std::exchange(idle_turns_, kSpinTurns + 1) <= kSpinTurns) idle_since_ = now;
     // A nap is a small share of the silence so far, so it adds little to the wait of whoever ends it.
-    const Duration idle = Clock::now() - idle_since_;
+    const Duration idle = now - idle_since_;
     if (idle < kYieldFor) {
       std::this_thread::yield();
+      const Duration away = Clock::now() - now;
+      gave_way_ = away < kLongestTurn && (gave_way_ || away > kShortestSwitch);
     } else {
       sleep(std::min(idle / 32, kLongestNap));
     }
   }
 
  private:
-  /// Enough to meet a quick answer from another core. A program that shares this one waits through them all.
+  /// Enough to meet a quick answer from another core.
   static constexpr unsigned kSpinTurns = 8;
+  /// A yield that lasts this long has let another thread run.
+  static constexpr Duration kShortestSwitch = std::chrono::nanoseconds{1500};
+  /// One that lasts this long has lost a time slice to a thread that does not give way.
+  static constexpr Duration kLongestTurn = std::chrono::microseconds{500};
+  /// After so many, its work evidently comes from a thread on the same CPU, which spinning would only delay.
+  static constexpr unsigned kHandoversOfAPair = 4;
   static constexpr Duration kYieldFor = std::chrono::milliseconds{2};
   static constexpr Duration kLongestNap = std::chrono::milliseconds{1};
 
   Idle policy_;
   unsigned idle_turns_ = 0;
+  bool gave_way_ = false;   ///< In this wait, another thread has had a short turn on the CPU.
+  unsigned handovers_ = 0;  ///< Such waits in a row.
   Time idle_since_;
 };
 

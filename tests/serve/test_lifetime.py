@@ -80,6 +80,11 @@ def test_ctrl_c_lets_margay_nf_finish_before_the_host_is_stopped(user):
     assert server.log.index("margay_serving_seconds") < server.log.index("margay-host info: draining")
 
 
+def test_the_programs_share_a_session_so_that_one_can_yield_its_cpu_to_the_other(user):
+    server = user.serve("echo")
+    assert {os.getsid(server.child(name)) for name in ("margay-nf", "margay-host")} == {os.getsid(server.pid)}
+
+
 def test_a_second_signal_does_not_wait(user):
     server = user.serve(user.write_config(PATIENT_ECHO), "--verbose")
     children, client = children_of(server.pid), user.client()

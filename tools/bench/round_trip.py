@@ -1,6 +1,6 @@
 """Round trip: sockperf ping-pong at 64 bytes, beside sockperf's own server on the same veth.
 
-Each side first gets a search for its best settings, the better of two runs of each, and the winners are then
+Each side first gets a search for its best settings, the best of three runs of each, and the winners are then
 measured afresh. margay tries each way to place the client, the lcore and the worker, and then each virtual
 port. A program that has a core to itself polls; those that share one block (the client) or use
 `idle: adaptive`. sockperf's server tries blocking and polling, on the client's core and on another.
@@ -115,16 +115,19 @@ def sockperf_ways(cpus: Cpus) -> dict[str, tuple[int, bool]]:
 
 
 def search(candidates: Mapping[str, Callable[[], Trips]]) -> dict[str, float]:
+    """The candidates take turns, so that a slow spell of the machine does not fall on one alone."""
     medians = {}
     for name, candidate in candidates.items():
         try:
-            medians[name] = min(candidate().median_us, candidate().median_us)
+            medians[name] = candidate().median_us
         except UnavailableError as error:
             if not medians:
                 raise
             print(f"  {name} is left out: {error}")
-        else:
-            print(f"  trying {name}: {medians[name]:.1f} us")
+    for name in [*medians] * 2:
+        medians[name] = min(medians[name], candidates[name]().median_us)
+    for name, median in medians.items():
+        print(f"  trying {name}: {median:.1f} us")
     return medians
 
 

@@ -48,9 +48,12 @@ bool SocketReceiver::fill_buffers(bool may_ask) {
     if (unread_.empty()) return false;
     path_.socket = unread_.front();
     unread_ = unread_.subspan(1);
+    // Linux would look for a second datagram before it returns the first, which a lone request waits for.
+    const unsigned wanted = path_.socket->empty_reads < kEmptyReadsOfAQuietSocket ? kBuffers : 1;
     const int count =
-        recvmmsg(path_.socket->descriptor.get(), headers_.data(), kBuffers, MSG_DONTWAIT, nullptr);
+        recvmmsg(path_.socket->descriptor.get(), headers_.data(), wanted, MSG_DONTWAIT, nullptr);
     filled_ = static_cast<unsigned>(std::max(count, 0));
+    path_.socket->empty_reads = filled_ == 0 ? path_.socket->empty_reads + 1 : 0;
   }
   alike_.service_port = path_.socket->local.port;
   alike_.multicast = path_.socket->local.address.is_multicast();

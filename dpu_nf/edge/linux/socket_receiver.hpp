@@ -23,6 +23,7 @@ class SocketReceiver {
 
  private:
   static constexpr unsigned kBuffers = 64;
+  static constexpr unsigned kEmptyReadsOfAQuietSocket = 2;
   static constexpr std::size_t kBufferBytes = 1U << 16U;
   /// Not a power of two, or the buffers' first lines would compete for one set of the cache.
   static constexpr std::size_t kBufferStride = kBufferBytes + 192;

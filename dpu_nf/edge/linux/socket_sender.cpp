@@ -73,7 +73,9 @@ bool SocketSender::advance(SendProgress& progress) {
   }
   const int cause = errno;
   if (cause == EAGAIN && !socket.stalled) return false;
-  if (first.datagrams > 1 && (cause == EIO || cause == EINVAL || cause == EMSGSIZE)) {
+  const bool refused_its_size = cause == EIO || cause == EINVAL || cause == EMSGSIZE;
+  if (refused_its_size && socket.allow_fragments()) return true;
+  if (refused_its_size && first.datagrams > 1) {
     send_singly(first, cause, progress);
   } else {
     progress.lost += first.datagrams;

@@ -18,6 +18,7 @@ UdpSocket::UdpSocket(const IpEndpoint& local_endpoint, std::size_t service_index
   }
   if (!local.address.is_v4() && !try_option(IPPROTO_IPV6, IPV6_V6ONLY, 1))
     throw Error{"cannot keep a socket to IPv6: {}", errno_text()};
+  forbids_fragments = local.address.is_v4() && try_option(IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
   // A sandbox that lacks GSO may ignore the request for it, and send the datagrams as one.
   int segment = 0;
   socklen_t bytes = sizeof segment;
@@ -34,6 +35,10 @@ void UdpSocket::set_ip_option(int v4_name, int v6_name, int value, const char* w
 
 void UdpSocket::share_port() const {
   if (!try_option(SOL_SOCKET, SO_REUSEPORT, 1)) throw Error{"cannot share a UDP port: {}", errno_text()};
+}
+
+bool UdpSocket::allow_fragments() {
+  return std::exchange(forbids_fragments, false) && try_option(IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_WANT);
 }
 
 int UdpSocket::bind(unsigned interface) const {

@@ -21,6 +21,9 @@ struct UdpSocket {
   void set_ip_option(int v4_name, int v6_name, int value, const char* what) const;
   /// Lets other sockets of this user bind the same port, among which Linux then shares the flows.
   void share_port() const;
+  /// Linux makes no IP id for a datagram that it may not fragment, which saves 3% of the time to serve one.
+  /// So a socket starts that way. This lifts the ban, and says whether there was one.
+  bool allow_fragments();
   /// Returns zero or an errno value. `interface` is the index that an IPv6 address of link scope needs.
   [[nodiscard]] int bind(unsigned interface) const;
   [[nodiscard]] std::uint16_t bound_port() const;
@@ -32,6 +35,8 @@ struct UdpSocket {
   std::size_t service;  ///< Its index in the config.
   /// The longest datagrams that Linux will cut from one send (GSO). Zero where it will cut none.
   std::uint32_t longest_segment = 0;
+  unsigned empty_reads = 0;  ///< In a row.
+  bool forbids_fragments = false;
   bool stalled = false;  ///< Its buffer has been full for long, so nothing waits for it to have room.
 };
 

@@ -33,7 +33,9 @@ class Process:
             stdout=self._output if output is None else output,
             stderr=subprocess.STDOUT,
             env={**os.environ, **(env or {})},
-            start_new_session=True,  # Ctrl-C reaches only the parent, which stops its children in order.
+            # Ctrl-C reaches only the parent, which stops its children in order. A session of its own would do
+            # that too, but Linux shares a CPU evenly between sessions, whichever of them yields.
+            process_group=0,
         )
 
     def __enter__(self) -> Self:
