@@ -20,11 +20,14 @@ class Group : public GroupCore {
   unsigned poll_once(Time now) {
     keep_house(now);
     const unsigned packets = receive(now);
-    unsigned work = stage_batches(now);
-    work += exchange_with_hosts(now);
+    const unsigned staged = stage_batches(now);
+    unsigned work = staged + exchange_with_hosts(now);
     work += collect_and_reply(now);
     outbox_.send_the_rest(edge_);
-    if constexpr (WaitingEdge<EdgeType>) waits_for_workers_ = work == 0 && packets < kBurst;
+    if constexpr (WaitingEdge<EdgeType>) {
+      waits_for_workers_ = work == 0 && packets < kBurst;
+      if (staged > 0 && packets == 1) passes_for_the_reply_ = 2;
+    }
     return packets + work;
   }
 
@@ -42,6 +45,10 @@ class Group : public GroupCore {
   unsigned receive(Time now) {
     if (!receiving_) [[unlikely]]
       return take_what_is_held(now);
+    if (WaitingEdge<EdgeType> && passes_for_the_reply_ > 0) {
+      --passes_for_the_reply_;
+      return 0;
+    }
     unsigned packets = 0;
     for (bool more = true; more;) {
       const Received received = edge_.receive(arrivals_, ledger_.frames);
@@ -125,6 +132,9 @@ class Group : public GroupCore {
   /// The last pass at most queued a few requests. Such a trickle must not keep the CPU from a worker that
   /// shares it.
   bool waits_for_workers_ = false;
+  /// After a lone request, so many passes make no system call to receive: one to let a worker on this CPU
+  /// run, and one to send its reply.
+  unsigned passes_for_the_reply_ = 0;
   std::array<Arrival, kBurst> arrivals_{};
 };
 
