@@ -22,6 +22,10 @@ class FixedQueue {
     assert(size() < items_.size());
     items_[back_++ & mask_] = item;
   }
+  void push_front(const T& item) {
+    assert(size() < items_.size());
+    items_[--front_ & mask_] = item;
+  }
   T pop() {
     assert(!empty());
     return items_[front_++ & mask_];

@@ -1,5 +1,24 @@
 write_prefetch = cpp.get_supported_arguments('-mprfchw')  # Or x86 prefetches for reading only.
 
+# Clients over TCP and RDMA.
+nf_streams = static_library('nf_streams',
+  'edge/rdma/rdma_acceptor.cpp',
+  'edge/rdma/rdma_edge.cpp',
+  'edge/rdma/rdma_stream.cpp',
+  'edge/rdma/shared_queues.cpp',
+  'edge/stream/connection.cpp',
+  'edge/stream/connection_input.cpp',
+  'edge/stream/connection_output.cpp',
+  'edge/stream/connections.cpp',
+  'edge/tcp/tcp_edge.cpp',
+  'edge/tcp/tcp_listeners.cpp',
+  'group/listeners.cpp',
+  'group/streams.cpp',
+  dependencies: shared,
+  override_options: ['unity=on', 'unity_size=100'],
+  build_by_default: false,
+)
+
 # What both stacks share.
 nf_core = declare_dependency(
   include_directories: '.',
@@ -23,9 +42,11 @@ nf_core = declare_dependency(
     'metrics/report.cpp',
     'service/request_table.cpp',
     'service/service.cpp',
+    'service/wide.cpp',
     'service/worker_selector.cpp',
     'supervisor.cpp',
     cpp_args: write_prefetch,
+    link_with: nf_streams,
     dependencies: [shared, dependency('libmlx5', include_type: 'system')],
     build_by_default: false,
   ),

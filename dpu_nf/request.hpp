@@ -17,6 +17,7 @@ struct alignas(ring::kLineBytes) Request {
   ring::Ticket ticket;
   bool wants_reply = false;
   bool retried = false;
+  bool by_stream = false;  ///< It came on a connection, and its handle is a StreamCall.
 };
 static_assert(sizeof(Request) == ring::kLineBytes);
 

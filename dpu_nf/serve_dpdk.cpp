@@ -6,6 +6,7 @@
 #include "edge/dpdk/link_watch.hpp"
 #include "edge/dpdk/numa.hpp"
 #include "group/dpdk_group.hpp"
+#include "group/listeners.hpp"
 #include "serve.hpp"
 
 namespace margay::nf {
@@ -28,6 +29,7 @@ void keep_near(unsigned node, const config::Config& config) {
 void serve_on_dpdk(const config::Config& config, std::vector<std::string> eal_arguments) {
   ControlPlane control_plane{config};
   hold_stop_signals();
+  Listeners listeners{config};
   const Eal eal{std::move(eal_arguments)};
   const DpdkPort port{config};
   if (const auto node = port.numa_node()) keep_near(*node, config);
@@ -38,6 +40,7 @@ void serve_on_dpdk(const config::Config& config, std::vector<std::string> eal_ar
   std::map<unsigned, Eal::Loop> loops;
   for (const config::Group& plan : config.groups) {
     Group<DpdkEdge>& group = groups.emplace_back(config, plan, edges.emplace_back(port.edge(plan.queue)));
+    group.take_connections(config, plan, listeners);
     cores.push_back(&group);
     loops[Eal::lcore_of(plan)] = [&](const std::stop_token& stop) { group.run(config.idle, stop); };
   }

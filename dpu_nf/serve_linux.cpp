@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "control_plane.hpp"
 #include "group/linux_group.hpp"
+#include "group/listeners.hpp"
 #include "serve.hpp"
 
 namespace margay::nf {
@@ -56,12 +57,16 @@ void serve_on_linux(const config::Config& config) {
   // Every thread from here on inherits these, until it is pinned.
   sched_setaffinity(0, sizeof cpus.spare, &cpus.spare);
   hold_stop_signals();
+  Listeners listeners{config};
 
   std::deque<LinuxEdge> edges;
   std::deque<Group<LinuxEdge>> groups;
   std::vector<GroupCore*> cores;
-  for (const config::Group& plan : config.groups)
+  for (const config::Group& plan : config.groups) {
     cores.push_back(&groups.emplace_back(config, plan, edges.emplace_back(sockets, plan.queue)));
+    groups.back().take_connections(config, plan, listeners);
+    edges.back().wake_for(groups.back().stream_descriptor());
+  }
 
   control_plane.run(
       cores, [&] { return sockets.counters(); },

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <array>
 
+#include "base/clock.hpp"
 #include "base/text.hpp"
 #include "check/eal_line.hpp"
 #include "check/kernels.hpp"
+#include "config/fragments.hpp"
 #include "config/reader.hpp"
 #include "config/scalars.hpp"
 #include "doctor/checks/needs.hpp"
@@ -25,15 +27,34 @@ std::string counted(unsigned count, const char* noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string ports_of(const config::Service& service) {
+  std::vector<std::string> ports;
+  if (service.udp_port) ports.push_back(fmt::format("UDP port {}", *service.udp_port));
+  if (service.tcp_port) ports.push_back(fmt::format("TCP port {}", *service.tcp_port));
+  if (service.rdma_port) ports.push_back(fmt::format("RDMA port {}", *service.rdma_port));
+  return listed(ports);
+}
+
+void print_connections(const config::Network& network, const config::Service& service) {
+  const config::ConnectionLimits& limits = service.connections;
+  fmt::print(
+      "    up to {}, which share {} bytes in each group, idle_timeout {:g} s, message_timeout {:g} s\n",
+      counted(limits.most, "connection"), service.backlog_bytes, seconds(limits.idle_timeout),
+      seconds(limits.message_timeout));
+  if (const unsigned most = max_datagram(network, service); service.udp_port && most < service.max_request)
+    fmt::print("    a request over UDP has at most {} bytes\n", most);
+}
+
 void print_services(const Config& config) {
   fmt::print("Services on {}{}\n", addresses_text(config.network.addresses),
              config.network.stack == config::Stack::kLinux ? ", through Linux's sockets" : "");
   for (const config::Service& service : config.services) {
-    fmt::print("  {}: UDP port {}, kernel {}, {} framing, requests of up to {} bytes, timeout {:g} s\n",
-               service.name, service.udp_port,
+    fmt::print("  {}: {}, kernel {}, {} framing, requests of up to {} bytes, timeout {:g} s\n", service.name,
+               ports_of(service),
                config::names_plug_in(service.kernel) ? in_quotes(service.kernel) : service.kernel,
                kFramings.at(static_cast<std::size_t>(service.framing)), service.max_request,
                std::chrono::duration<double>{service.timeout}.count());
+    if (service.takes_connections()) print_connections(config.network, service);
     std::vector<std::string> groups;
     groups.reserve(service.multicast.size());
     for (const IpAddress& group : service.multicast) groups.push_back(to_string(group));

@@ -44,7 +44,7 @@ Target from_config(const std::string& file, const TargetOptions& options) {
                      listed(names)};
   }
   const unsigned interface = interface_named(options.interface);
-  return {.address = choose_address(config.network, service->udp_port, interface),
+  return {.address = choose_address(config.network, service->udp_port.value_or(0), interface),
           .interface = interface,
           .framing = service->framing,
           .header_bytes = service->header_bytes,

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "check/eal_line.hpp"
 #include "client/target.hpp"
+#include "config/connection_addresses.hpp"
 #include "doctor/checks/needs.hpp"
 
 namespace margay::serve {
@@ -36,14 +37,53 @@ std::string sample_body(const config::Service& service) {
   return "test";
 }
 
+struct Port {
+  const char* transport;
+  const char* scheme;
+  std::uint16_t number;
+};
+
+std::vector<Port> ports_of(const config::Service& service) {
+  std::vector<Port> ports;
+  if (service.udp_port) ports.push_back({"UDP", "", *service.udp_port});
+  if (service.tcp_port) ports.push_back({"TCP", "tcp://", *service.tcp_port});
+  if (service.rdma_port) ports.push_back({"RDMA", "rdma://", *service.rdma_port});
+  return ports;
+}
+
+/// Such as "127.0.0.1:7070 (UDP, TCP) and 127.0.0.1:7071 (RDMA)".
+std::string places_of(const config::Network& network, const config::Service& service) {
+  std::string text;
+  std::string previous;
+  for (const Port& port : ports_of(service)) {
+    std::vector<std::string> endpoints;
+    if (*port.scheme == 0) {
+      for (const IpNetwork& own : network.addresses)
+        endpoints.push_back(to_string(IpEndpoint{own.address, port.number}));
+    } else {
+      for (const LocalAddress& own : config::connection_addresses(network))
+        endpoints.push_back(to_string(IpEndpoint{own.network.address, port.number}));
+    }
+    if (const std::string place = listed(endpoints); place == std::exchange(previous, place)) {
+      text += fmt::format(", {}", port.transport);
+    } else {
+      text += fmt::format("{}{} ({}", text.empty() ? "" : ") and ", place, port.transport);
+    }
+  }
+  return text + ")";
+}
+
 std::string call_line(const config::Config& config, const config::Service& service, const std::string& file) {
   // Only the file can tell `margay call` to ask for a reply, and yet to wait for none.
-  if (service.reply_to) {
+  // It also knows at which of its addresses Linux listens beside a DPDK port.
+  if (service.reply_to || (!service.udp_port && config.network.stack == config::Stack::kDpdk)) {
     return fmt::format("{} call --config {} {} {}", own_command(), shell_word(absolute_path(file)),
                        service.name, sample_body(service));
   }
-  const IpEndpoint target{config.network.addresses.front().address.or_loopback(), service.udp_port};
-  std::string line = fmt::format("{} call {}", own_command(), shell_word(to_string(target)));
+  const Port port = ports_of(service).front();
+  const IpEndpoint target{config.network.addresses.front().address.or_loopback(), port.number};
+  std::string line = fmt::format("{} call {}", own_command(), shell_word(port.scheme + to_string(target)));
+  if (!service.udp_port && service.length_bytes == 2) line += " --length-bytes 2";
   if (service.framing != config::Framing::kMargay)
     line += fmt::format(" --framing {}", client::name_of(service.framing));
   if (service.framing == config::Framing::kSockperf && service.header_bytes == 16)
@@ -64,10 +104,7 @@ std::string service_lines(const config::Config& config, const std::string& file)
   std::string lines;
   if (config.metrics) lines += fmt::format("Metrics are at http://{}/metrics\n", to_string(*config.metrics));
   for (const config::Service& service : config.services) {
-    std::vector<std::string> endpoints;
-    for (const IpNetwork& own : config.network.addresses)
-      endpoints.push_back(to_string(IpEndpoint{own.address, service.udp_port}));
-    lines += fmt::format("Serving {} on {} (UDP). Try:\n  {}\n", service.name, listed(endpoints),
+    lines += fmt::format("Serving {} on {}. Try:\n  {}\n", service.name, places_of(config.network, service),
                          call_line(config, service, file));
   }
   return lines;

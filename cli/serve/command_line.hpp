@@ -14,7 +14,7 @@ class CommandLine {
     command.footer(
         "It runs margay-nf and margay-host, and restarts a host that fails. Ctrl-C finishes the requests\n"
         "in hand and exits 0; a second one does not wait. If the first start is refused, it exits 2.\n"
-        "A config takes the place of --listen, --framing, --arg and --workers.");
+        "A config takes the place of --listen, --framing, --max-request, --arg and --workers.");
     command
         .add_option("target", options_.target,
                     "A built-in kernel, a plug-in's path, or a config whose hosts are all shm")
@@ -29,8 +29,11 @@ class CommandLine {
       command.add_option(name, value, help)->type_name(kind)->allow_extra_args(false);
     };
     add("--listen", "ADDRESS:PORT", options_.listen,
-        "Where clients send; may be repeated. By default " + to_string(client::kDefaultAddress));
+        "Where clients send, by UDP or TCP; may be repeated. By default " +
+            to_string(client::kDefaultAddress));
     add("--framing", "NAME", options_.framing, "raw, sockperf or margay; by default margay");
+    add("--max-request", "SIZE", options_.max_request,
+        "The longest request, up to 16MiB over TCP; by default 65507");
     add("--arg", "NAME=VALUE", options_.args, "One of the kernel's args; may be repeated");
     add("--backend", "NAME", options_.backend, "cuda, cpu or auto, which takes the GPU if there is one");
     add("--workers", "N", options_.workers,

@@ -11,6 +11,7 @@ struct Options {
   std::string target;
   std::vector<std::string> listen;
   std::optional<std::string> framing;
+  std::optional<std::string> max_request;
   std::vector<std::string> args;
   std::optional<std::string> backend;
   std::optional<std::string> workers;

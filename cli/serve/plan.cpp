@@ -99,8 +99,10 @@ Plan plan_for_kernel(const Options& options, const std::string& kernel) {
   YAML::Node service = document["services"][0];
   service["name"] = name;
   service["udp_port"] = listen.front().port;
+  service["tcp_port"] = listen.front().port;
   service["kernel"] = kernel;
   service["framing"] = options.framing.value_or("margay");
+  if (options.max_request) service["max_request"] = *options.max_request;
   if (!options.args.empty()) service["args"] = read_args(options.args);
 
   YAML::Node group = document["groups"][0];
@@ -115,6 +117,7 @@ Plan plan_for_kernel(const Options& options, const std::string& kernel) {
 void refuse_options_of_one_service(const Options& options) {
   for (const auto& [option, given] : {std::pair{"--listen", !options.listen.empty()},
                                       {"--framing", options.framing.has_value()},
+                                      {"--max-request", options.max_request.has_value()},
                                       {"--arg", !options.args.empty()},
                                       {"--workers", options.workers.has_value()}}) {
     if (given) throw UsageError{"{} is not for a config; set it in {}", option, in_quotes(options.target)};

@@ -12,8 +12,10 @@ namespace {
 using Phrase = std::pair<std::string_view, std::string_view>;
 
 /// By how a key's path begins.
-constexpr std::array<Phrase, 7> kOptionOfKey{{{"network", "--listen"},
+constexpr std::array<Phrase, 9> kOptionOfKey{{{"network", "--listen"},
                                               {"services[0].udp_port", "--listen"},
+                                              {"services[0].tcp_port", "--listen"},
+                                              {"services[0].max_request", "--max-request"},
                                               {"services[0].framing", "--framing"},
                                               {"services[0].args", "--arg"},
                                               {"hosts[0].backend", "--backend"},

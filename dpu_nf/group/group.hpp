@@ -19,11 +19,14 @@ class Group : public GroupCore {
   /// One pass. It never blocks or logs, and returns zero when there was nothing to do.
   unsigned poll_once(Time now) {
     keep_house(now);
-    const unsigned packets = receive(now);
+    // Connections come first, or a flood of datagrams would take every place that falls free.
+    unsigned packets = streams_ && passes_for_the_reply_ == 0 ? streams_->receive(now, with_queues_) : 0;
+    packets += receive(now);
     const unsigned staged = stage_batches(now);
     unsigned work = staged + exchange_with_hosts(now);
     work += collect_and_reply(now);
     outbox_.send_the_rest(edge_);
+    if (streams_ && streams_->send()) ++work;
     if constexpr (WaitingEdge<EdgeType>) {
       waits_for_workers_ = work == 0 && packets < kBurst;
       if (staged > 0 && packets == 1) passes_for_the_reply_ = 2;
@@ -37,18 +40,19 @@ class Group : public GroupCore {
   /// A host's answer wakes nobody, so the group sleeps long only while it holds no request.
   void sleep(Duration nap) {
     if constexpr (WaitingEdge<EdgeType>) {
-      if (receiving_) return edge_.wait(holds_requests() ? nap : kLongestSleep);
+      const bool must_look = holds_requests() || (streams_ && streams_->must_be_polled());
+      if (receiving_) return edge_.wait(must_look ? nap : kLongestSleep);
     }
     Idler::nap(nap);
   }
 
   unsigned receive(Time now) {
-    if (!receiving_) [[unlikely]]
-      return take_what_is_held(now);
     if (WaitingEdge<EdgeType> && passes_for_the_reply_ > 0) {
       --passes_for_the_reply_;
       return 0;
     }
+    if (!receiving_) [[unlikely]]
+      return take_what_is_held(now);
     unsigned packets = 0;
     for (bool more = true; more;) {
       const Received received = edge_.receive(arrivals_, ledger_.frames);

@@ -20,8 +20,8 @@ GroupCore::GroupCore(const config::Config& config, const config::Group& group, s
       hosts_(config.hosts.size()),
       snapshot_{ledger_} {
   for (std::size_t i = 0; i < config.services.size(); ++i) {
-    by_port_[config.services[i].udp_port] =
-        &services_.emplace_back(config, i, longest_reply, ledger_, outbox_);
+    Service& service = services_.emplace_back(config, i, longest_reply, ledger_, outbox_);
+    if (const auto port = config.services[i].udp_port) by_port_[*port] = &service;
   }
   for (const config::Rings& rings : group.rings) {
     for (unsigned i = 0; i < rings.count; ++i) hosts_[rings.host].add_worker(services_[rings.service]);
@@ -38,7 +38,8 @@ void GroupCore::do_housekeeping(Time now) {
   next_housekeeping_ = now + std::chrono::milliseconds{1};
   // The pass in which it stops receiving has yet to take what the edge kept back.
   const bool was_receiving = std::exchange(receiving_, receiving_wanted_);
-  at_rest_ = !was_receiving && !receiving_ && !holds_requests();
+  if (streams_) streams_->keep_house(now, receiving_);
+  at_rest_ = !was_receiving && !receiving_ && !holds_requests() && !(streams_ && streams_->has_connections());
   if (const std::unique_lock lock{snapshot_mutex_, std::try_to_lock}) snapshot_ = ledger_;
   for (RemoteHost& host : hosts_) host.follow_handoff();
   with_queues_.clear();

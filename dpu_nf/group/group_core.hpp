@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "group/remote_host.hpp"
+#include "group/streams.hpp"
 
 namespace margay::nf {
 
@@ -21,11 +22,21 @@ class GroupCore {
   /// `config` must outlive the group. `longest_reply` is the edge's.
   GroupCore(const config::Config& config, const config::Group& group, std::uint32_t longest_reply);
 
+  /// Makes it serve clients over TCP and RDMA, if any of its services has such a port. Call it before it
+  /// runs.
+  void take_connections(const config::Config& config, const config::Group& group, Listeners& listeners) {
+    streams_ = Streams::make(config, group, listeners, services_, ledger_);
+  }
+  /// Of one of those services, for an edge of the caller's own.
+  [[nodiscard]] Connections& connections_of(std::size_t service) { return streams_->connections_of(service); }
+  /// What a sleep of its edge should watch as well, or -1.
+  [[nodiscard]] int stream_descriptor() const { return streams_ ? streams_->descriptor() : -1; }
+
   // These may be called from any thread.
   [[nodiscard]] ChannelHandoff& handoff(std::size_t host) { return hosts_[host].handoff(); }
   /// A group starts closed. While it is, messages wait in the edge.
   void set_receiving(bool receiving) { receiving_wanted_ = receiving; }
-  /// True once the group has stopped receiving and holds no request.
+  /// True once the group has stopped receiving and holds no request and no connection.
   [[nodiscard]] bool at_rest() const { return at_rest_; }
   /// A balanced copy of the ledger, about a millisecond old.
   [[nodiscard]] Ledger snapshot() const;
@@ -56,6 +67,7 @@ class GroupCore {
   std::vector<Service*> by_port_;
   std::vector<Service*> with_queues_;
   std::vector<RemoteHost> hosts_;
+  std::unique_ptr<Streams> streams_;
   bool receiving_ = false;
   bool edge_is_backed_up_ = false;  ///< The last pass left a batch uncollected, for want of room to send.
 

@@ -36,24 +36,44 @@ void RemoteHost::let_go(bool may_retry) {
   for (const auto& [service, worker] : workers_) {
     if (std::exchange(visited, service) != service) service->requeue();
   }
+  set_aside_.clear();
   channel_ = nullptr;
   handoff_.state = ChannelHandoff::State::kEmpty;
 }
 
 bool RemoteHost::exchange(Time now, Ledger& ledger) {
   if (channel_ == nullptr) return false;
+  const bool fetches = !set_aside_.empty() && channel_->can_read_slice();
+  if (fetches) [[unlikely]]
+    fetch_slice();
   if (const unsigned work_requests = channel_->post(now); work_requests > 0) {
     ledger.work_requests += work_requests;
     ++ledger.doorbells;
   }
-  return channel_->poll(now);
+  return channel_->poll(now) || fetches;
+}
+
+void RemoteHost::fetch_slice() {
+  std::ranges::rotate(set_aside_, set_aside_.begin() + 1);
+  const auto& [service, worker] = workers_[set_aside_.back()];
+  if (service->fetch_slice(*worker)) return;
+  worker->rings->batch(0).in_slices = false;
+  channel_->take_up(worker->index, std::exchange(worker->set_aside, 0));
+  set_aside_.pop_back();
 }
 
 unsigned RemoteHost::collect(std::size_t reply_room, Time now) {
   unsigned batches = 0;
   for (; const std::optional<std::uint32_t> index = channel_->next_finished(); ++batches) {
     const auto& [service, worker] = workers_[*index];
-    if (const Batch& batch = worker->rings->batch(0); batch.wants_replies) {
+    const Batch& batch = worker->rings->batch(0);
+    if (batch.in_slices) [[unlikely]] {
+      // The worker's later batches wait with it, and those of other workers go by.
+      channel_->set_aside();
+      if (worker->set_aside++ == 0) set_aside_.push_back(*index);
+      continue;
+    }
+    if (batch.wants_replies) {
       if (batch.size > reply_room) break;
       reply_room -= batch.size;
     }

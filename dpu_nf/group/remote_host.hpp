@@ -13,6 +13,7 @@ class RemoteHost {
   [[nodiscard]] ChannelHandoff& handoff() { return handoff_; }
   void add_worker(Service& service) {
     workers_.push_back({&service, &service.workers().add(static_cast<std::uint32_t>(workers_.size()))});
+    set_aside_.reserve(workers_.capacity());
   }
 
   /// Takes, drains or gives back the channel, as the control thread and the channel's health require.
@@ -35,6 +36,8 @@ class RemoteHost {
     Worker* worker;
   };
 
+  /// Moves one slice of a wide reply, for each worker in turn.
+  void fetch_slice();
   void let_go(bool may_retry);
 
   ChannelHandoff handoff_;
@@ -42,6 +45,7 @@ class RemoteHost {
   ChannelHandoff::Order followed_order_ = ChannelHandoff::Order::kServe;
   const char* followed_failure_ = nullptr;
   std::vector<ServiceWorker> workers_;
+  std::vector<std::uint32_t> set_aside_;  ///< The workers whose oldest batch is being fetched in slices.
 };
 
 }  // namespace margay::nf

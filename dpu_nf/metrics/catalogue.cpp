@@ -50,7 +50,8 @@ void add_ledger(Catalogue& list, const std::vector<Labels>& services, const Ledg
   const auto field = [&](std::uint64_t ServiceLedger::*member) {
     return [&total, member](std::size_t i) { return total.services[i].*member; };
   };
-  list.metric("margay_requests_total", kCounter, kAlways, "Datagrams received whole for the service.")
+  list.metric("margay_requests_total", kCounter, kAlways,
+              "Messages received for the service, over every transport.")
       .each(services, field(&ServiceLedger::requests));
   list.metric("margay_replies_total", kCounter, kAlways, "Requests answered with the kernel's reply.")
       .each(services, field(&ServiceLedger::replies));
@@ -95,6 +96,30 @@ void add_loads(Catalogue& list, const std::vector<Labels>& services, const confi
   list.metric("margay_at_host_seconds", kHistogram, kOmitted,
               "Time from posting a request until its result has been read.");
   histograms(&ServiceLoad::at_host_us, Histogram::kBounds, kMicrosecondsPerSecond);
+}
+
+void add_connections(Catalogue& list, const config::Config& config, const Ledger& total) {
+  std::vector<Labels> services;
+  std::vector<const ConnectionLedger*> ledgers;
+  for (std::size_t i = 0; i < config.services.size(); ++i) {
+    if (!config.services[i].takes_connections()) continue;
+    services.push_back({{"service", config.services[i].name}});
+    ledgers.push_back(&total.loads[i].connections);
+  }
+  if (services.empty()) return;
+  list.metric("margay_connections_total", kCounter, kAlways,
+              "Connections that clients began, refused ones included.")
+      .each(services, [&](std::size_t i) { return ledgers[i]->begun; });
+  list.metric("margay_connections_closed_total", kCounter, kUnlessZero,
+              "Connections that ended or were refused.");
+  for (std::size_t i = 0; i < services.size(); ++i) {
+    for (std::size_t reason = 0; reason < kClosings.size(); ++reason)
+      list.add({services[i].front(), {"reason", kClosings[reason].name}}, ledgers[i]->closed.counts[reason]);
+  }
+  list.metric("margay_connections", kGauge, kAlways, "Connections that are open.")
+      .each(services, [&](std::size_t i) { return ledgers[i]->open; });
+  list.metric("margay_backlog_bytes", kGauge, kAlways, "Memory that connections hold, or have been promised.")
+      .each(services, [&](std::size_t i) { return ledgers[i]->backlog_bytes; });
 }
 
 void add_groups(Catalogue& list, const config::Config& config, const std::vector<Ledger>& ledgers) {
@@ -151,6 +176,7 @@ std::vector<Metric> catalogue(const config::Config& config, const Reading& readi
   Catalogue list;
   add_ledger(list, services, total);
   add_loads(list, services, config, total);
+  add_connections(list, config, total);
   add_groups(list, config, reading.groups);
   add_links(list, config, reading, total);
   add_port(list, reading.port, total);

@@ -24,6 +24,23 @@ enum class Drop : std::uint8_t {
   kReplyTooLong,
   kTxFull,
   kReassemblyFull,
+  kClientGone,
+  kCount,
+};
+
+/// Why a connection over TCP or RDMA ended, or was refused.
+enum class Closed : std::uint8_t {
+  kByClient,
+  kBroken,
+  kBadFraming,
+  kRequestFailed,
+  kIdleTimeout,
+  kMessageTimeout,
+  kStalled,
+  kMaxConnections,
+  kNoResources,
+  kNotAllowed,
+  kDrained,
   kCount,
 };
 
@@ -67,6 +84,21 @@ struct ServiceLedger {
   Tally<Drop> dropped;
 };
 
+/// begun = open + closed.
+struct ConnectionLedger {
+  void add(const ConnectionLedger& other) {
+    begun += other.begun;
+    open += other.open;
+    closed.add(other.closed);
+    backlog_bytes += other.backlog_bytes;
+  }
+
+  std::uint64_t begun = 0;
+  std::uint64_t open = 0;
+  Tally<Closed> closed;
+  std::uint64_t backlog_bytes = 0;
+};
+
 /// Where a service's requests wait, and for how long.
 struct ServiceLoad {
   void add(const ServiceLoad& other) {
@@ -76,6 +108,7 @@ struct ServiceLoad {
     batch_requests.add(other.batch_requests);
     queued_us.add(other.queued_us);
     at_host_us.add(other.at_host_us);
+    connections.add(other.connections);
   }
 
   std::uint64_t queued = 0;        ///< Requests that wait for a worker.
@@ -84,6 +117,7 @@ struct ServiceLoad {
   Histogram batch_requests;        ///< One value a batch.
   Histogram queued_us;             ///< One value a request, from its arrival until it is posted.
   Histogram at_host_us;            ///< One value a request, from then until its reply has been read.
+  ConnectionLedger connections;
 };
 
 struct Ledger {

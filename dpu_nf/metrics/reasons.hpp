@@ -11,7 +11,7 @@ struct Reason {
 
 inline constexpr std::array<Reason, Tally<Drop>::kSize> kReasons{{
     {"bad_request", "the header does not suit the service's `framing`, or the kernel refused the body"},
-    {"too_large", "the datagram is longer than `max_request`, or came in more than eight fragments"},
+    {"too_large", "the request is longer than `max_request`, or came in more than eight fragments"},
     {"busy", "the `backlog` was full, or they had queued too long for `timeout`; give it more workers"},
     {"no_host", "no host of the service is up, or the port gave them to a group with no ring for it"},
     {"host_lost", "the host went down while it held them"},
@@ -20,13 +20,34 @@ inline constexpr std::array<Reason, Tally<Drop>::kSize> kReasons{{
     {"not_a_request", nullptr},
     {"not_allowed", "the source is outside `network.allow`, or is no single other machine"},
     {"reply_too_long",
-     "a reply must fit one datagram (eight frames with dpdk), and under sockperf be no longer than its "
+     "a reply must fit one datagram (eight frames with dpdk) or its connection's length field, and under "
+     "sockperf be no longer than its "
      "request (raise -m)"},
     {"tx_full",
      "the port cannot send replies as fast as they are made, its link is down, or they have no route"},
     {"reassembly_full",
      "more requests were partway through their fragments than `backlog`; raise it, or find what loses "
      "fragments"},
+    {"client_gone", nullptr},
+}};
+
+inline constexpr std::array<Reason, Tally<Closed>::kSize> kClosings{{
+    {"by_client", nullptr},
+    {"broken", nullptr},
+    {"bad_framing",
+     "a length was over 16 MiB, a message was not of the service's `framing`, or an RDMA client broke its "
+     "protocol"},
+    {"request_failed", nullptr},
+    {"idle_timeout", nullptr},
+    {"message_timeout",
+     "a client took longer than `message_timeout` to send a message, or read nothing for as long"},
+    {"stalled",
+     "a client had all but stopped, and held memory that others waited for; raise `backlog_bytes` if it was "
+     "honest"},
+    {"max_connections", "the service had `max_connections` already"},
+    {"no_resources", "margay-nf is out of file descriptors (ulimit -n) or of RDMA resources (ulimit -l)"},
+    {"not_allowed", "the client is outside `network.allow`"},
+    {"drained", nullptr},
 }};
 
 inline constexpr std::array<const char*, Tally<Frame>::kSize> kFrameKinds{

@@ -30,6 +30,13 @@ std::vector<std::string> drop_warnings(const config::Config& config, const Ledge
       lines.push_back(fmt::format("service {} dropped {} request(s) as {}: {}", config.services[i].name,
                                   count, kReasons[reason].name, kReasons[reason].advice));
     }
+    for (std::size_t reason = 0; reason < kClosings.size(); ++reason) {
+      const std::uint64_t count = after.loads[i].connections.closed.counts[reason] -
+                                  before.loads[i].connections.closed.counts[reason];
+      if (count == 0 || kClosings[reason].advice == nullptr) continue;
+      lines.push_back(fmt::format("service {} closed {} connection(s) as {}: {}", config.services[i].name,
+                                  count, kClosings[reason].name, kClosings[reason].advice));
+    }
   }
   const auto warn_of = [&](Frame kind, std::string_view what) {
     if (const std::uint64_t count = after.frames[kind] - before.frames[kind]; count > 0) {

@@ -41,6 +41,17 @@ class Admission {
     return {wants_reply};
   }
 
+  /// A connection's client was judged when it connected.
+  [[nodiscard]] Verdict judge_streamed(const Message& message, Receipt receipt) const {
+    using framing::Kind;
+    const Kind kind = framing::classify(service_, message.bytes());
+    if (kind == Kind::kNotARequest) return {false, true, Drop::kNotARequest};
+    const bool wants_reply = kind == Kind::kRequest || kind == Kind::kBadRequest;
+    if (receipt != Receipt::kWhole)
+      return {wants_reply, true, receipt == Receipt::kTooLarge ? Drop::kTooLarge : Drop::kBusy};
+    return {wants_reply, kind == Kind::kBadRequest || kind == Kind::kUnreadable, Drop::kBadRequest};
+  }
+
  private:
   ClientPolicy policy_;
   const config::Service& service_;

@@ -12,7 +12,7 @@ template <Edge EdgeType>
 [[gnu::always_inline]] inline std::span<Arrival> Service::admit(EdgeType& edge, std::span<Arrival> arrivals,
                                                                 Time now) {
   auto next = arrivals.begin();
-  for (const auto port = config_.udp_port; next != arrivals.end() && next->service_port == port; ++next) {
+  for (const auto port = next->service_port; next != arrivals.end() && next->service_port == port; ++next) {
     prefetcher_.claim_line();
     Verdict verdict = admission_.judge(*next);  // Not const, or GCC keeps it in memory.
     if (verdict.refused) [[unlikely]] {
@@ -58,6 +58,10 @@ template <Edge EdgeType>
 unsigned Service::stage(EdgeType& edge, Time now) {
   unsigned batches = 0;
   while (queued_ > 0) {
+    if (!wide_.one.empty()) [[unlikely]] {
+      if (stage_slice(now)) ++batches;
+      break;
+    }
     Worker* worker = workers_.least_loaded();
     if (worker == nullptr) break;
     if (stage_batch(edge, *worker, now)) ++batches;
@@ -71,7 +75,15 @@ unsigned Service::stage(EdgeType& edge, Time now) {
 template <Edge EdgeType>
 [[gnu::noinline]] bool Service::stage_batch(EdgeType& edge, Worker& worker, Time now) {
   const unsigned count = plan_batch(worker, now);
-  if (count == 0) return false;
+  if (count == 0) [[unlikely]] {
+    if (worker.full || queue_for(worker).empty()) return false;
+    if (unconfirmed_) {
+      confirm_queue(edge);
+    } else {
+      begin_wide(worker);
+    }
+    return false;
+  }
 
   Request* const first = queue_for(worker).front();
   const std::uint32_t header_bytes = config_.header_bytes;

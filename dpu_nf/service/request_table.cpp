@@ -1,5 +1,8 @@
 #include "service/request_table.hpp"
 
+#include "edge/stream/call.hpp"
+#include "framing/stream.hpp"
+
 namespace margay::nf {
 namespace {
 
@@ -66,9 +69,8 @@ bool RequestTable::finish(RequestList requests, ReplyBatch replies) {
   while (!requests.empty()) {
     Request& request = requests.pop_front();
     const ring::Result result = replies.result(request.ticket);
-    if (!ring::sound(result, request.ticket)) [[unlikely]] {
-      all_sound = false;
-      drop(request, Drop::kHostLost);
+    if (request.by_stream || !ring::sound_and_short(result, request.ticket)) [[unlikely]] {
+      all_sound &= finish_otherwise(request, result, replies);
     } else if (result.outcome == kReply && request.wants_reply) [[likely]] {
       if (answer(request, replies.reply(request.ticket, result))) ++answered;
     } else if (result.outcome == kReply || result.outcome == kNoReply) {
@@ -84,6 +86,66 @@ bool RequestTable::finish(RequestList requests, ReplyBatch replies) {
   return all_sound;
 }
 
+[[gnu::noinline]] bool RequestTable::finish_otherwise(Request& request, ring::Result result,
+                                                      ReplyBatch replies) {
+  using enum ring::Outcome;
+  if (!ring::sound(result, request.ticket)) {
+    drop(request, Drop::kHostLost);
+    return false;
+  }
+  const ring::Outcome ending = result.ending();
+  if (ending == kBadRequest || ending == kKernelError) {
+    drop(request, ending == kBadRequest ? Drop::kBadRequest : Drop::kKernelError);
+  } else if (ending == kNoReply || !request.wants_reply) {
+    ++ledger_.one_way;
+    if (request.by_stream) {
+      call_of(request.message).dismiss();
+    } else {
+      outbox_.release(request.message.handle);
+    }
+    close(request);
+  } else if (request.by_stream) {
+    answer_streamed(request, replies.long_reply(request.ticket, result));
+  } else {
+    drop(request, Drop::kReplyTooLong);
+  }
+  return true;
+}
+
+void RequestTable::answer_streamed(Request& request, std::span<const std::byte> body) {
+  StreamCall& call = call_of(request.message);
+  if (header_bytes_ + body.size() > framing::longest_reply(service_, request.message.size)) {
+    drop(request, Drop::kReplyTooLong);
+  } else if (!call.has_client()) {
+    drop(request, Drop::kClientGone);
+  } else {
+    ++ledger_.replies;
+    call.answer(body);
+    close(request);
+  }
+}
+
+Request& RequestTable::open_streamed(const Message& message, std::uint64_t flow, bool wants_reply, Time now) {
+  Request& request = open({.message = message, .sender = {IpAddress::v4(0), 0}}, wants_reply, now);
+  request.flow = flow;
+  request.by_stream = true;
+  return request;
+}
+
+void RequestTable::refuse_streamed(const Message& message, bool wants_reply, Drop reason) {
+  ++ledger_.requests;
+  count_streamed_drop(message, wants_reply, reason);
+}
+
+void RequestTable::count_streamed_drop(const Message& message, bool wants_reply, Drop reason) {
+  ++ledger_.dropped[reason];
+  if (reason == Drop::kClientGone || reason == Drop::kNotARequest) {
+    call_of(message).dismiss();
+  } else {
+    call_of(message).fail(status_of(reason), wants_reply);
+  }
+}
+
 void RequestTable::refuse(const Message& message, bool wants_reply, Drop reason) {
   ++ledger_.requests;
   count_drop(message, wants_reply, reason);
@@ -96,7 +158,11 @@ void RequestTable::forget(Request& request) {
 }
 
 void RequestTable::drop(Request& request, Drop reason) {
-  count_drop(request.message, request.wants_reply, reason);
+  if (request.by_stream) {
+    count_streamed_drop(request.message, request.wants_reply, reason);
+  } else {
+    count_drop(request.message, request.wants_reply, reason);
+  }
   close(request);
 }
 

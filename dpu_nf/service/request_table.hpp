@@ -30,10 +30,14 @@ class RequestTable {
     request.arrival = now;
     request.wants_reply = wants_reply;
     request.retried = false;
+    request.by_stream = false;
     return request;
   }
   /// Counts a request that is never opened.
   void refuse(const Message& message, bool wants_reply, Drop reason);
+  // The same two for a message whose handle is a StreamCall.
+  Request& open_streamed(const Message& message, std::uint64_t flow, bool wants_reply, Time now);
+  void refuse_streamed(const Message& message, bool wants_reply, Drop reason);
   /// Undoes `open`, in the same pass, for a message that the edge has taken back.
   void forget(Request& request);
 
@@ -53,6 +57,10 @@ class RequestTable {
  private:
   /// False if it is dropped instead. Otherwise the caller counts it.
   bool answer(Request& request, std::span<const std::byte> body);
+  /// For a request on a connection, a long result or an unsound one. False for the last.
+  bool finish_otherwise(Request& request, ring::Result result, ReplyBatch replies);
+  void answer_streamed(Request& request, std::span<const std::byte> body);
+  void count_streamed_drop(const Message& message, bool wants_reply, Drop reason);
   void count_drop(const Message& message, bool wants_reply, Drop reason);
   void fill(Send& send, const Message& request, framing::Status status, std::span<const std::byte> body);
   void recycle(Request& request);

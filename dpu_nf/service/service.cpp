@@ -36,6 +36,15 @@ void Service::enqueue(Request& request) {
   }
 }
 
+void Service::take(const Message& message, Receipt receipt, std::uint64_t flow, Time now) {
+  // A framing reads no further than its header, which lies in the first block.
+  if (const Verdict verdict = admission_.judge_streamed(message, receipt); verdict.refused) {
+    table_.refuse_streamed(message, verdict.wants_reply, verdict.reason);
+  } else {
+    enqueue(table_.open_streamed(message, flow, verdict.wants_reply, now));
+  }
+}
+
 unsigned Service::plan_batch(Worker& worker, Time now) {
   RequestList& queue = queue_for(worker);
   if (guard_.up()) shed(queue, now);
@@ -52,7 +61,7 @@ unsigned Service::plan_batch(Worker& worker, Time now) {
       request = request->next;
     count = budget.count();
   }
-  worker.full = count == 0;
+  worker.full = count == 0 && !budget.takes_wide(queue.front()->message.size - config_.header_bytes);
   return count;
 }
 
@@ -87,7 +96,7 @@ void Service::finish_batch(Worker& worker, Time now) {
 }
 
 void Service::keep_house(Time now, bool edge_is_backed_up) {
-  queued_ -= expire(queue_, now);
+  queued_ -= expire(queue_, now) + expire(wide_.one, now);
   if (guard_.up()) shed(queue_, now);
   load_.workers_busy = 0;
   bool replies_wait = false;
@@ -116,17 +125,20 @@ unsigned Service::expire(RequestList& list, Time now) {
 }
 
 bool Service::needs(const Worker& closed) const {
-  return closed.load() > 0 || !closed.waiting.empty() || (workers_.open_count() == 0 && !queue_.empty());
+  return closed.load() > 0 || (!wide_.one.empty() && wide_.worker == &closed) || !closed.waiting.empty() ||
+         (workers_.open_count() == 0 && !queue_.empty());
 }
 
 void Service::lose(Worker& worker, bool may_retry) {
   // Newest first, since each goes before its equals, and a flow keeps its order.
   queue_.merge(std::exchange(worker.waiting, {}));
+  if (wide_.worker == &worker) queue_.merge(std::exchange(wide_, {}).one);
   for (unsigned age = worker.load(); age-- > 0;) {
     RequestList retries;
     for (RequestList& batch = worker.rings->batch(age).requests; !batch.empty();) {
       Request& request = batch.pop_front();
       if (may_retry && config_.idempotent && !std::exchange(request.retried, true)) {
+        if (request.by_stream) call_of(request.message).reply.clear();
         retries.push_back(request);
         ++queued_;
       } else {

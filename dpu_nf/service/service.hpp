@@ -1,5 +1,6 @@
 #pragma once
 
+#include "edge/stream/call.hpp"
 #include "service/admission.hpp"
 #include "service/request_table.hpp"
 #include "service/worker_selector.hpp"
@@ -9,8 +10,9 @@ namespace margay::nf {
 /// One service in one group. It queues requests, and moves them in batches from the table of those in flight
 /// to the workers that the selector chooses, until each is finished, times out or loses its host.
 ///
-/// The steps that read a message are compiled for the group's edge, and are in service/intake.hpp.
-class Service {
+/// The steps that read a message are compiled for the group's edge, and are in service/intake.hpp. Those
+/// for wide batches are in service/wide.cpp.
+class Service final : public CallTaker {
  public:
   Service(const config::Config& config, std::size_t index, std::uint32_t longest_reply, Ledger& ledger,
           Outbox& outbox);
@@ -21,12 +23,22 @@ class Service {
   /// `stage` must follow in the same pass.
   template <Edge EdgeType>
   std::span<Arrival> admit(EdgeType& edge, std::span<Arrival> arrivals, Time now);
+  // As in CallTaker. `stage` must follow here too.
+  [[nodiscard]] bool has_place() const override { return !table_.full(); }
+  [[nodiscard]] std::uint32_t reply_room(std::uint32_t body_bytes) const override {
+    return workers_.reply_room(body_bytes);
+  }
+  void take(const Message& message, Receipt receipt, std::uint64_t flow, Time now) override;
+
   [[nodiscard]] bool has_queued() const { return queued_ > 0; }
   /// Stages what is queued, without waiting for a batch to fill. Returns the batches staged.
   template <Edge EdgeType>
   unsigned stage(EdgeType& edge, Time now);
   /// Collects the batch that the worker's channel has finished next, and ends its requests.
   void finish_batch(Worker& worker, Time now);
+  /// Takes in what has been read of the wide reply in the worker's oldest batch, and asks for the next slice.
+  /// False once there is none.
+  bool fetch_slice(Worker& worker) const;
   /// Times requests out, reviews the overload guard and reads the gauges.
   void keep_house(Time now, bool edge_is_backed_up);
 
@@ -38,6 +50,18 @@ class Service {
   void requeue();
 
  private:
+  /// A request that is being copied into a wide batch, over several passes. Nothing else is staged meanwhile.
+  struct WideCopy {
+    RequestList one;
+    Worker* worker = nullptr;
+    const Block* next = nullptr;  ///< Of a request that came on a connection.
+    std::uint32_t copied = 0;
+  };
+
+  void begin_wide(Worker& worker);
+  /// False if the link has no room for it.
+  bool stage_slice(Time now);
+
   template <Edge EdgeType>
   void admit_slowly(EdgeType& edge, Arrival& arrival, bool wants_reply, Time now);
   template <Edge EdgeType>
@@ -50,7 +74,8 @@ class Service {
   }
   void enqueue(Request& request);
   RequestList& queue_for(Worker& worker) { return workers_.by_flow() ? worker.waiting : queue_; }
-  /// How many requests from the front of its queue the worker should get now.
+  /// How many requests from the front of its queue the worker should get now. None, with the worker not
+  /// `full`, means that the first is due a wide batch.
   unsigned plan_batch(Worker& worker, Time now);
   void note_staged(const Batch& batch);
   void aim_prefetcher(const Worker& last_chosen);
@@ -66,7 +91,8 @@ class Service {
   OverloadGuard guard_;
   BatchPrefetcher prefetcher_;
   RequestList queue_;
-  unsigned queued_ = 0;       ///< In `queue_` and in the workers' own queues.
+  WideCopy wide_;
+  unsigned queued_ = 0;       ///< In `queue_`, in `wide_` and in the workers' own queues.
   bool unconfirmed_ = false;  ///< `queue_` holds what the edge has not confirmed, until this pass's `stage`.
 };
 

@@ -23,6 +23,9 @@ void WorkerSelector::open(Worker& worker, Channel& channel) {
   worker.channel = &channel;
   worker.rings = &channel.rings(worker.index);
   worker.open = true;
+  const ring::Shape& shape = worker.rings->layout().shape;
+  roomiest_.room_bytes = std::max(roomiest_.room_bytes, shape.room_bytes);
+  roomiest_.room_like_request |= shape.room_like_request;
   if (++open_count_ == 1) update_all();
   update(worker);
 }
@@ -42,6 +45,7 @@ void WorkerSelector::detach(Worker& worker) {
   worker.channel = nullptr;
   worker.rings = nullptr;
   worker.suspended = worker.full = false;
+  worker.set_aside = 0;
   worker.allowance = OverloadGuard::kNoLimit;
   update(worker);
 }

@@ -20,6 +20,7 @@ struct Worker {
   bool open = false;       ///< Its host is up and not draining.
   bool suspended = false;  ///< It let a request time out, or its link has failed.
   bool full = false;       ///< It can take nothing until it finishes a batch.
+  unsigned set_aside = 0;  ///< Finished batches that wait for the slices of the oldest one's reply.
   unsigned allowance = OverloadGuard::kNoLimit;
 
   RequestList waiting;    ///< Its own queue, under `dispatch: flow`.
@@ -39,6 +40,11 @@ class WorkerSelector {
   [[nodiscard]] unsigned open_count() const { return open_count_; }
   /// Whether each worker has a queue of its own.
   [[nodiscard]] bool by_flow() const { return by_flow_; }
+
+  /// The most that any worker so far may answer to such a body.
+  [[nodiscard]] std::uint32_t reply_room(std::uint32_t body_bytes) const {
+    return roomiest_.room_for(body_bytes);
+  }
 
   /// Some worker must be open.
   Worker& for_flow(std::uint64_t flow);
@@ -73,6 +79,7 @@ class WorkerSelector {
 
   bool by_flow_;
   unsigned open_count_ = 0;
+  ring::Shape roomiest_;
   std::deque<Worker> workers_;
   /// Workers by load, so that the choice costs the same for any number. The last rank cannot take a batch.
   std::array<std::list<Worker*>, ring::kBatchesPerWorker + 1> ranks_;

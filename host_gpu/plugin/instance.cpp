@@ -90,8 +90,23 @@ void require_possible(const Instance& instance, const Device& device) {
     throw UsageError{"the kernel asks for {} bytes on chip, and {} fit", needs.on_chip_bytes,
                      device.on_chip_limit()};
   }
-  if (std::max(needs.room_bytes, instance.shape.room_for(instance.shape.max_body)) > ring::kMaxBody) {
-    throw UsageError{"the kernel's reply room is more than the {} bytes of a datagram", ring::kMaxBody};
+}
+
+void require_carried(const ring::Shape& shape, const config::Service& service) {
+  const std::uint32_t room = std::max(shape.room_bytes, shape.room_for(shape.max_body));
+  if (!service.takes_connections() && room > ring::kMaxBody) {
+    throw UsageError{
+        "the kernel's reply room is more than the {} bytes of a datagram; lower max_request, or add a "
+        "tcp_port",
+        ring::kMaxBody};
+  }
+  if (room > ring::kMaxWideBody)
+    throw UsageError{"the kernel's reply room is more than the {} bytes of a message", ring::kMaxWideBody};
+  if (shape.has_wide() && !describe_kernel(service.kernel).features.contains(detail::kWideBatchesFeature)) {
+    throw UsageError{
+        "requests and replies of over {} bytes need the feature {}, which this plug-in lacks; rebuild it "
+        "with this release's header, or lower max_request",
+        ring::kMaxBody, detail::kWideBatchesFeature};
   }
 }
 
@@ -116,6 +131,7 @@ Instance instantiate(const config::Config& config, const config::Host& host, con
                     server.arguments().paths()};
   server.arguments().require_all_used();
   require_possible(instance, device);
+  require_carried(instance.shape, service);
   return instance;
 } catch (const UsageError& error) {
   throw UsageError{"{}: service {}: {}", service.where, service.name, error.what()};

@@ -16,7 +16,7 @@ namespace {
 std::string read_request(const std::string& path) {
   const Owned<FILE, fclose> opened{path == "-" ? nullptr : std::fopen(path.c_str(), "rb")};
   FILE* file = path == "-" ? stdin : opened.get();
-  std::string body(ring::kMaxBody + 1, '\0');
+  std::string body(config::kMaxMessage + 1, '\0');
   if (file != nullptr) body.resize(std::fread(body.data(), 1, body.size(), file));
   if (file == nullptr || std::ferror(file) != 0)
     throw UsageError{"cannot read {}: {}", in_quotes(path), errno_text()};
@@ -28,8 +28,8 @@ std::vector<std::string> read_requests(const TryOptions& options) {
   for (const std::string& path : options.files) requests.push_back(read_request(path));
   if (requests.empty()) requests.push_back(read_request("-"));
   for (std::size_t i = 0; i < requests.size(); ++i) {
-    if (requests[i].size() > ring::kMaxBody) {
-      throw UsageError{"request {} is longer than the {} bytes of a datagram", i + 1, ring::kMaxBody};
+    if (requests[i].size() > config::kMaxMessage) {
+      throw UsageError{"request {} is longer than the {} bytes of a message", i + 1, config::kMaxMessage};
     }
   }
   return requests;
@@ -52,6 +52,7 @@ config::Config config_for(const TryOptions& options, const std::vector<std::stri
                        ? (config.directory / options.kernel).lexically_normal().string()
                        : options.kernel;
   service.batch = 1;
+  service.tcp_port = 1;  // Nothing listens. It allows the sizes that a connection carries.
   service.timeout = config::time_option("--timeout", options.timeout, "1ms", "1h");
   for (const std::string& request : requests) {
     service.max_request = std::max(service.max_request, static_cast<unsigned>(request.size()));

@@ -8,11 +8,27 @@
 #include "ring/batch_writer.hpp"
 
 namespace margay::host {
+namespace {
+
+ring::BatchHeader write_batch(std::byte* batch, const ring::Shape& shape, std::span<const std::byte> body,
+                              std::uint32_t sequence, ring::Ticket& ticket) {
+  const auto bytes = static_cast<std::uint32_t>(body.size());
+  if (shape.is_wide(bytes)) {
+    std::ranges::copy(body, batch + ring::kWideBodyAt);
+    return ring::write_wide_table(batch, shape, bytes, 1, sequence, ticket);
+  }
+  ring::BatchWriter writer{batch, 1, shape};
+  std::ranges::copy(body, writer.add(bytes, 1, ticket));
+  return writer.finish(sequence);
+}
+
+}  // namespace
 
 Trial::Trial(const config::Config& config)
     : service_{config.services.front()},
       workers_{config, 0, open_device(config.hosts.front(), config.idle)},
-      loan_{workers_.lend({.links = {{{service_.name, 1, service_.max_body(), true}}}})},
+      loan_{workers_.lend(
+          {.links = {{{service_.name, 1, service_.max_body(), true}}}, .features = control::own_features()})},
       count_{loan_.layout().first_count} {}
 
 Trial::Answer Trial::call(std::span<const std::byte> body) {
@@ -20,10 +36,9 @@ Trial::Answer Trial::call(std::span<const std::byte> body) {
   const ring::LinkLayout& link = loan_.layout().links.front();
   const auto& [shape, requests, replies] = link.workers.front();
 
-  ring::BatchWriter writer{region + requests.offset + request_at_, 1, shape};
   ring::Ticket ticket;
-  std::ranges::copy(body, writer.add(static_cast<std::uint32_t>(body.size()), 1, ticket));
-  const ring::BatchHeader header = writer.finish(++count_);
+  const ring::BatchHeader header =
+      write_batch(region + requests.offset + request_at_, shape, body, ++count_, ticket);
   const std::byte* reply_batch = region + replies.offset + reply_at_;
   request_at_ = requests.after(request_at_, header.request_bytes);
   reply_at_ = replies.after(reply_at_, header.reply_bytes);
@@ -43,9 +58,9 @@ Trial::Answer Trial::call(std::span<const std::byte> body) {
   const ring::Result result = ring::read_result(reply_batch, ticket);
   if (!ring::sound(result, ticket)) throw Error{"the kernel wrote outside its reply room"};
   const std::byte* reply = reply_batch + ticket.room_at;
-  return {result.outcome,
-          {reply, reply + result.reply_bytes},
-          result.outcome == ring::Outcome::kKernelError ? error_cause(ticket.room_bytes) : ""};
+  return {result.ending(),
+          {reply, reply + result.bytes()},
+          result.ending() == ring::Outcome::kKernelError ? error_cause(ticket.room_bytes) : ""};
 }
 
 std::string Trial::error_cause(std::uint32_t room_bytes) const {

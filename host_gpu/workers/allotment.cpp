@@ -48,6 +48,12 @@ Allotment allot(std::span<const Offer> offers, const control::Ask& ask, config::
     for (const control::Want& want : wants) {
       for (std::uint32_t i = 0; i < want.count; ++i) {
         const std::size_t offer = take(by_service[want.service], offers, want);
+        if (offers[offer].layout.shape.has_wide() && !ask.features.contains(control::kWideBatches)) {
+          throw Error{
+              "service {} has requests or replies of over {} bytes, and the DPU lacks the feature {}; "
+              "upgrade margay-nf",
+              want.service, ring::kMaxBody, control::kWideBatches};
+        }
         const std::uint64_t published_at = allotment.workers.size() * stride;
         allotment.workers.push_back({offer, published_at, done_array + published_at, want.by_flow});
         group.workers.push_back(offers[offer].layout);

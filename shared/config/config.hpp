@@ -33,8 +33,9 @@ struct Network {
   Stack stack = Stack::kDpdk;
   std::vector<IpNetwork> addresses;  ///< At least one.
   // From here to `isolate`, only the dpdk stack has a use for them.
-  std::vector<IpAddress> gateways;  ///< At most one of each family.
-  std::string port = "0";           ///< A DPDK port number or device name.
+  std::vector<IpAddress> linux_addresses;  ///< More places for TCP and RDMA, which Linux serves.
+  std::vector<IpAddress> gateways;         ///< At most one of each family.
+  std::string port = "0";                  ///< A DPDK port number or device name.
   std::optional<MacAddress> mac;
   unsigned mtu = 1500;
   std::optional<std::uint16_t> vlan;
@@ -109,16 +110,32 @@ inline bool names_plug_in(const std::string& kernel) {
   return kernel.find('/') != std::string::npos || kernel.ends_with(".so");
 }
 
+/// The most bytes in a request or a reply on a connection, the framing's header included.
+inline constexpr unsigned kMaxMessage = 16U << 20U;
+
+/// What a service allows its clients over TCP and RDMA.
+struct ConnectionLimits {
+  unsigned most = 16384;  ///< Over all groups.
+  std::chrono::nanoseconds idle_timeout = std::chrono::minutes{10};
+  std::chrono::nanoseconds message_timeout = std::chrono::seconds{30};
+};
+
 struct Service {
   std::string name;
-  std::uint16_t udp_port = 0;
+  // It has at least one of these three.
+  std::optional<std::uint16_t> udp_port;
+  std::optional<std::uint16_t> tcp_port;
+  std::optional<std::uint16_t> rdma_port;
   std::string kernel;  ///< A built-in name, or the absolute path of a plug-in.
   Framing framing = Framing::kRaw;
   unsigned header_bytes = 0;    ///< What the framing takes from the front of a datagram: 0, 14 or 16.
   bool reply = true;            ///< False makes a raw service a sink.
-  unsigned max_request = 1472;  ///< UDP payload, the framing's header included.
+  unsigned length_bytes = 4;    ///< Of the length before a message on a connection, but for sockperf's.
+  unsigned max_request = 1472;  ///< The framing's header included.
   std::optional<unsigned> batch;
   unsigned backlog = 1024;  ///< Most requests that a group holds for the service, queued and in flight.
+  std::uint64_t backlog_bytes = 256U << 20U;  ///< Most memory that a group holds for its connections.
+  ConnectionLimits connections;
   Dispatch dispatch = Dispatch::kLeastLoaded;
   std::chrono::nanoseconds timeout = std::chrono::seconds{5};
   bool idempotent = false;
@@ -128,6 +145,7 @@ struct Service {
   Location where;
 
   [[nodiscard]] unsigned max_body() const { return max_request - header_bytes; }
+  [[nodiscard]] bool takes_connections() const { return tcp_port || rdma_port; }
 };
 
 struct Rings {

@@ -116,6 +116,12 @@ unsigned Field::integer(unsigned least, unsigned most) const {
   return static_cast<unsigned>(number);
 }
 
+std::filesystem::path Field::file_in(const std::filesystem::path& directory) const {
+  std::filesystem::path file = (directory / text("the path of a file")).lexically_normal();
+  if (!file.has_filename()) expected("the path of a file");
+  return file;
+}
+
 bool Field::boolean() const { return parsed(parse_boolean, "true or false"); }
 
 unsigned Field::size(unsigned least, unsigned most, std::string_view advice) const {

@@ -43,6 +43,8 @@ class Field {
   [[nodiscard]] const std::string& text(std::string_view wanted) const;
   [[nodiscard]] const std::string& name() const;
   [[nodiscard]] unsigned integer(unsigned least, unsigned most) const;
+  /// The path of a file, made absolute from `directory`.
+  [[nodiscard]] std::filesystem::path file_in(const std::filesystem::path& directory) const;
   [[nodiscard]] bool boolean() const;
   [[nodiscard]] unsigned size(unsigned least, unsigned most, std::string_view advice) const;
   /// From `least`, which is written as in a file, up to an hour.

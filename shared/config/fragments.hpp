@@ -24,9 +24,14 @@ inline unsigned largest_datagram(const Network& network) {
   return largest_datagram(network.mtu, network.has_ipv6());
 }
 
-/// The most that `max_request` may be.
+/// The most that `max_request` may be for a service that takes only datagrams.
 inline unsigned largest_request(const Network& network) {
   return network.stack == Stack::kLinux ? ring::kMaxBody : largest_datagram(network);
+}
+
+/// The longest request that the service takes as a datagram.
+inline unsigned max_datagram(const Network& network, const Service& service) {
+  return service.udp_port ? std::min(service.max_request, largest_request(network)) : 0;
 }
 
 /// How many fragments a UDP payload takes, if each is as large as it can be.

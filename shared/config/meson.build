@@ -7,5 +7,6 @@ config_sources = files(
   'references.cpp',
   'scalars.cpp',
   'sections.cpp',
+  'service.cpp',
   'steering.cpp',
 )

@@ -115,6 +115,12 @@ void read_port_keys(const Field& map, Network& network) {
   if (const auto field = map.find("vlan")) network.vlan = static_cast<std::uint16_t>(field->integer(1, 4094));
   if (const auto field = map.find("isolate")) network.isolate = read_isolate(*field);
   if (const auto field = map.find("gateway")) read_gateways(*field, network);
+  if (const auto field = map.find("linux_address")) {
+    Network of_linux;
+    of_linux.stack = Stack::kLinux;
+    read_addresses(*field, of_linux);
+    for (const IpNetwork& own : of_linux.addresses) network.linux_addresses.push_back(own.address);
+  }
 }
 
 /// Routers and hosts keep these for their own protocols: IGMP, MLD and neighbour discovery.
@@ -135,7 +141,8 @@ bool listens_at(const Config& config, const Service& service, const IpEndpoint& 
 }  // namespace
 
 Network read_network(const Field& map) {
-  map.allow_keys({"stack", "address", "gateway", "port", "mac", "mtu", "vlan", "isolate", "allow"});
+  map.allow_keys(
+      {"stack", "address", "linux_address", "gateway", "port", "mac", "mtu", "vlan", "isolate", "allow"});
   Network network;
   network.where = map.where();
   if (const auto field = map.find("stack")) network.stack = field->choice<Stack>({"dpdk", "linux"});
@@ -143,6 +150,8 @@ Network read_network(const Field& map) {
   if (network.stack == Stack::kDpdk) {
     read_port_keys(map, network);
   } else {
+    if (const auto field = map.find("linux_address"))
+      field->fail("the linux stack serves TCP and RDMA on network.address; list it there, and remove this");
     for (const char* key : {"gateway", "port", "mac", "mtu", "vlan", "isolate"}) {
       if (const auto field = map.find(key))
         field->fail("only the dpdk stack takes this key, since Linux has a setting of its own; remove it");

@@ -41,7 +41,8 @@ inline bool has_next_hop(const Service& service) {
 
 inline unsigned longest_request(const Config& config) {
   unsigned longest = 0;
-  for (const Service& service : config.services) longest = std::max(longest, service.max_request);
+  for (const Service& service : config.services)
+    longest = std::max(longest, max_datagram(config.network, service));
   return longest;
 }
 
@@ -58,7 +59,7 @@ inline AssemblyReserve assembly_reserve(const Config& config) {
     if (!takes_fragments(config, service)) continue;
     reserve.datagrams += service.backlog;
     const unsigned fragments =
-        fragments_in(service.max_request, config.network.mtu, config.network.has_ipv6());
+        fragments_in(max_datagram(config.network, service), config.network.mtu, config.network.has_ipv6());
     reserve.fragments += service.backlog * (fragments - 1);
   }
   return reserve;
@@ -77,7 +78,8 @@ inline PacketMemory packet_memory(const Config& config) {
       .frames = {2U * kDescriptors + 2 * kPoolCache + kSpare + fragments,
                  std::max((mtu + 64 + 1023) / 1024 * 1024, 2048U)},
       .joined = {kRefusedPerPass + reserve.datagrams, longest_request(config) + 8}};  // With the UDP header.
-  for (const Service& service : config.services) memory.frames.mbufs += service.backlog;
+  for (const Service& service : config.services)
+    memory.frames.mbufs += service.udp_port ? service.backlog : 0;
   if (std::ranges::any_of(config.services, has_next_hop)) {
     memory.frames.mbufs += kWaitingRequests;
     memory.joined.mbufs += kWaitingRequests;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "base/text.hpp"
@@ -63,10 +64,15 @@ void check_reach(const Config& config, std::size_t service_index, const Field& l
                  const std::vector<Field>& groups) {
   const Service& service = config.services[service_index];
   const Queues reached = queues_of(config, service);
+  if (!service.udp_port) {
+    if (reached.empty())
+      list.fail(fmt::format("service {} has no ring in any group; add one", shown(service.name)));
+    return;
+  }
   if (reached.empty()) {
     list.fail(fmt::format(
         "service {} reaches no group; add {} to a group's udp_ports, or add a group that lists none",
-        shown(service.name), service.udp_port));
+        shown(service.name), *service.udp_port));
   }
   for (std::size_t i = 0; i < groups.size(); ++i) {
     const Group& group = config.groups[i];
@@ -83,7 +89,7 @@ void check_reach(const Config& config, std::size_t service_index, const Field& l
     rings.items(group.rings.size())[static_cast<std::size_t>(ring - group.rings.begin())].fail(
         fmt::format("requests for service {} go only to queue(s) {}; remove this ring, or add {} to this "
                     "group's udp_ports",
-                    shown(service.name), listed(reached), service.udp_port));
+                    shown(service.name), listed(reached), *service.udp_port));
   }
 }
 
@@ -120,7 +126,11 @@ void check_services(const std::vector<Service>& services, const Field& list) {
   const auto fields = list.items(services.size());
   for (std::size_t i = 0; i < services.size(); ++i) {
     claims.claim("the name " + shown(services[i].name), fields[i].require("name"));
-    claims.claim(fmt::format("UDP port {}", services[i].udp_port), fields[i].require("udp_port"));
+    for (const auto& [kind, key, port] : {std::tuple{"UDP", "udp_port", services[i].udp_port},
+                                          {"TCP", "tcp_port", services[i].tcp_port},
+                                          {"RDMA", "rdma_port", services[i].rdma_port}}) {
+      if (port) claims.claim(fmt::format("{} port {}", kind, *port), fields[i].require(key));
+    }
   }
 }
 

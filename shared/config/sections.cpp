@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
-#include "config/fragments.hpp"
 #include "config/network.hpp"
 #include "config/references.hpp"
 #include "config/scalars.hpp"
+#include "config/service.hpp"
 #include "ring/format.hpp"
 
 namespace margay::config {
@@ -21,15 +21,7 @@ constexpr unsigned kMaxServices = 1024;
 constexpr unsigned kMaxGroups = 1024;
 constexpr unsigned kMaxRingBytes = 1U << 30U;
 constexpr std::size_t kMaxSocketPathBytes = sizeof(sockaddr_un::sun_path) - 1;
-constexpr unsigned kRocePort = 4791;
 static_assert(kMaxServices <= kMaxWorkersPerHost, "the default group is not checked against this limit");
-
-Path read_path(const Field& field, const Path& directory) {
-  const std::string& text = field.text("the path of a file");
-  Path path = (directory / text).lexically_normal();
-  if (!path.has_filename()) field.expected("the path of a file");
-  return path;
-}
 
 Path read_socket_path(const Field& field, const Path& directory) {
   if (const std::string& text = field.text("the path of a file"); names_abstract_socket(text)) {
@@ -37,7 +29,7 @@ Path read_socket_path(const Field& field, const Path& directory) {
       field.expected(fmt::format("a name of 1 to {} bytes after the @", kMaxSocketPathBytes - 1));
     return text;
   }
-  Path path = read_path(field, directory);
+  Path path = field.file_in(directory);
   if (path.native().size() > kMaxSocketPathBytes) {
     field.expected(
         fmt::format("a socket path of at most {} bytes", kMaxSocketPathBytes),
@@ -86,7 +78,7 @@ Host read_host(const Field& map, const Path& directory) {
   host.link = map.require("link").choice<LinkKind>({"shm", "verbs"});
   if (const auto field = map.find("backend")) host.backend = read_backend(*field);
   if (const auto field = map.find("device")) host.device = field->integer(0, 1023);
-  if (const auto field = map.find("key_file")) host.key_file = read_path(*field, directory);
+  if (const auto field = map.find("key_file")) host.key_file = field->file_in(directory);
   if (const auto field = map.find("max_dpus")) host.max_dpus = field->integer(1, 64);
   if (const auto field = map.find("threads")) host.threads = field->integer(1, 1024);
   if (const auto field = map.find("stuck_after")) host.stuck_after = field->duration("10ms");
@@ -104,83 +96,10 @@ Host read_host(const Field& map, const Path& directory) {
   host.address = read_verbs_endpoint(map.require("endpoint"));
   const Field backend = map.require("backend", "a verbs link needs cuda or cpu");
   if (host.backend == Backend::kAuto) backend.expected("cuda or cpu with a verbs link");
-  host.key_file = read_path(
-      map.require("key_file", "a verbs link needs a key, which `openssl rand -hex 32 > margay.key` makes"),
-      directory);
+  host.key_file =
+      map.require("key_file", "a verbs link needs a key, which `openssl rand -hex 32 > margay.key` makes")
+          .file_in(directory);
   return host;
-}
-
-std::uint16_t read_udp_port(const Field& field) {
-  const unsigned port = field.integer(1, 65535);
-  if (port == kRocePort)
-    field.expected("a free UDP port", "the NIC takes this one for RoCE, so choose another");
-  return static_cast<std::uint16_t>(port);
-}
-
-std::string read_kernel(const Field& field, const Path& directory) {
-  const std::string& text = field.text("a built-in kernel's name or a plug-in's path");
-  return names_plug_in(text) ? read_path(field, directory).string() : field.name();
-}
-
-void read_framing(const Field& map, Service& service) {
-  service.framing = map.require("framing").choice<Framing>({"raw", "sockperf", "margay"});
-  if (service.framing == Framing::kSockperf) service.header_bytes = 14;
-  if (service.framing == Framing::kMargay) service.header_bytes = 16;
-  if (const auto field = map.find("header_bytes")) {
-    if (service.framing != Framing::kSockperf)
-      field->fail("only the sockperf framing takes this key; remove it");
-    const auto bytes = field->parsed(parse_size, "14 or 16");
-    if (bytes != 14 && bytes != 16) field->expected("14 or 16");
-    service.header_bytes = static_cast<unsigned>(bytes);
-  }
-  if (const auto field = map.find("reply")) {
-    if (service.framing != Framing::kRaw) field->fail("only the raw framing takes this key; remove it");
-    service.reply = field->boolean();
-  }
-}
-
-unsigned read_max_request(const Field& field, unsigned header_bytes, const Network& network) {
-  const unsigned most = largest_request(network);
-  const bool mtu_is_the_limit =
-      most < ring::kMaxBody && field.parsed(parse_size, "a size in whole bytes, such as 1472 or 8KiB") > most;
-  return field.size(
-      std::max(header_bytes, 1U), most,
-      mtu_is_the_limit
-          ? fmt::format("a request may span eight fragments at MTU {}, so raise network.mtu", network.mtu)
-          : "it is the UDP payload, the framing's header included");
-}
-
-Service read_service(const Field& map, const Config& config) {
-  map.allow_keys({"name", "udp_port", "kernel", "framing", "header_bytes", "reply", "max_request", "batch",
-                  "backlog", "dispatch", "timeout", "idempotent", "multicast", "reply_to", "args"});
-  Service service;
-  service.where = map.where();
-  service.name = map.require("name").name();
-  service.udp_port = read_udp_port(map.require("udp_port"));
-  service.kernel = read_kernel(map.require("kernel"), config.directory);
-  read_framing(map, service);
-  const Network& network = config.network;
-  service.max_request = network.stack == Stack::kLinux ? ring::kMaxBody : network.frame_payload();
-  if (const auto field = map.find("max_request")) {
-    service.max_request = read_max_request(*field, service.header_bytes, network);
-  }
-  if (const auto field = map.find("batch")) service.batch = field->integer(1, ring::kMaxBatch);
-  if (const auto field = map.find("backlog")) service.backlog = field->integer(1, 65536);
-  if (const auto field = map.find("dispatch"))
-    service.dispatch = field->choice<Dispatch>({"least_loaded", "flow"});
-  if (const auto field = map.find("timeout")) service.timeout = field->duration("1us");
-  if (const auto field = map.find("idempotent")) service.idempotent = field->boolean();
-  if (const auto field = map.find("multicast")) service.multicast = read_multicast(*field, network);
-  if (const auto field = map.find("reply_to")) {
-    if (!service.reply) field->fail("`reply: false` leaves nothing to send there; remove one of the two");
-    service.reply_to = read_reply_to(*field, network);
-  }
-  if (const auto field = map.find("args"); field && !field->is_blank()) {
-    for (const Field& argument : field->members()) {
-      service.args[argument.key()] = {argument.text("a single value"), argument.where()};
-    }
-  }
-  return service;
 }
 
 /// What a ring may refer to.

@@ -10,8 +10,13 @@ Queues queues_of(const Config& config, const Service& service) {
   Queues listing_none;
   for (const Group& group : config.groups) {
     const auto queue = static_cast<std::uint16_t>(group.queue);
+    if (!service.udp_port) {
+      const auto is_its_own = [&](const Rings& rings) { return &config.services[rings.service] == &service; };
+      if (std::ranges::any_of(group.rings, is_its_own)) listing.push_back(queue);
+      continue;
+    }
     if (group.udp_ports.empty()) listing_none.push_back(queue);
-    if (std::ranges::count(group.udp_ports, service.udp_port) > 0) listing.push_back(queue);
+    if (std::ranges::count(group.udp_ports, *service.udp_port) > 0) listing.push_back(queue);
   }
   Queues queues = listing.empty() ? listing_none : listing;
   std::ranges::sort(queues);

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "config/config.hpp"
+#include "config/fragments.hpp"
 
 /// Which groups the port sends a request to, as `groups[].udp_ports` decides.
 namespace margay::config {
@@ -10,11 +10,13 @@ namespace margay::config {
 /// Groups, by their queue numbers, in ascending order.
 using Queues = std::vector<std::uint16_t>;
 
-/// The groups that list the service's port or, if none does, those that list no port.
+/// The groups that list the service's port or, if none does, those that list no port. A service with no
+/// `udp_port` is in the groups that have its rings.
 Queues queues_of(const Config& config, const Service& service);
 
 inline bool takes_fragments(const Config& config, const Service& service) {
-  return config.network.stack == Stack::kDpdk && service.max_request > config.network.frame_payload();
+  return config.network.stack == Stack::kDpdk &&
+         max_datagram(config.network, service) > config.network.frame_payload();
 }
 
 /// A fragment does not show its service, so it may go only to groups that have every service which takes

@@ -22,8 +22,11 @@ using Features = std::set<std::string, std::less<>>;
 /// The DPU waits for its grant for as long as the host sends heartbeats.
 inline constexpr std::string_view kSlowGrant = "slow_grant";
 
+/// The DPU writes wide batches, so a worker's bodies and rooms may be of up to 16 MiB.
+inline constexpr std::string_view kWideBatches = "wide_batches";
+
 /// The features of this version.
-inline Features own_features() { return {std::string{kSlowGrant}}; }
+inline Features own_features() { return {std::string{kSlowGrant}, std::string{kWideBatches}}; }
 
 inline Features common_features(Features theirs, const Features& ours) {
   std::erase_if(theirs, [&](const std::string& name) { return !ours.contains(name); });

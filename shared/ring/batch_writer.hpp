@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstring>
@@ -17,13 +18,21 @@ class BatchBudget {
   BatchBudget(const Shape& shape, std::uint32_t request_bytes, std::uint32_t reply_bytes)
       : shape_{shape}, request_limit_{request_bytes}, reply_limit_{reply_bytes} {}
 
-  /// Takes one more request if it fits.
+  /// Whether an empty budget has room for such a request, as a wide batch.
+  [[nodiscard]] bool takes_wide(std::uint32_t body_bytes) const {
+    return shape_.max_batch > 0 && shape_.is_wide(body_bytes) &&
+           request_batch_bytes(1, body_bytes) <= request_limit_ &&
+           reply_batch_bytes(1, shape_.room_for(body_bytes)) <= reply_limit_;
+  }
+
+  /// Takes one more request if it fits, and is not wide.
   bool take(std::uint32_t body_bytes) {
     const std::uint32_t requests = request_bytes_ + std::uint32_t{sizeof(Descriptor)} + aligned(body_bytes);
     const std::uint32_t rooms = rooms_ + aligned(shape_.room_for(body_bytes));
     // Limits and rooms are aligned, so the reply table's padding cannot be what does not fit.
-    if (count_ == shape_.max_batch || requests > request_limit_ ||
-        (count_ + 1) * sizeof(Result) + rooms > reply_limit_) {
+    if (count_ == shape_.max_batch || shape_.is_wide(body_bytes) ||
+        requests > std::min(request_limit_, kMaxBatchBytes) ||
+        (count_ + 1) * sizeof(Result) + rooms > std::min(reply_limit_, kMaxBatchBytes)) {
       return false;
     }
     request_bytes_ = requests;
@@ -36,7 +45,8 @@ class BatchBudget {
 
   /// Whether an empty budget would take `count` requests of any size, so that none need be looked at.
   [[nodiscard]] bool takes_any(std::uint32_t count) const {
-    return count <= shape_.max_batch && request_batch_bytes(count, shape_.max_body) <= request_limit_ &&
+    return count <= shape_.max_batch && !shape_.has_wide() &&
+           request_batch_bytes(count, shape_.max_body) <= request_limit_ &&
            reply_batch_bytes(count, shape_.room_for(shape_.max_body)) <= reply_limit_;
   }
 
@@ -95,6 +105,22 @@ class BatchWriter {
   std::uint32_t count_ = 0;
 };
 
+/// Writes the table of a wide batch. Its body goes at kWideBodyAt.
+inline BatchHeader write_wide_table(std::byte* batch, const Shape& shape, std::uint32_t body_bytes,
+                                    std::uint64_t flow, std::uint32_t sequence, Ticket& ticket) {
+  static_assert(kWideBodyAt == request_table_bytes(1) && kWideRoomAt == reply_table_bytes(1));
+  const std::uint32_t room_bytes = shape.room_for(body_bytes);
+  ticket = {kWideRoomAt, room_bytes, 0};
+  const auto half = [](std::uint32_t bits) { return static_cast<std::uint16_t>(bits); };
+  const Descriptor descriptor{half(body_bytes >> 16U), half(body_bytes), half(room_bytes >> 16U),
+                              half(room_bytes), flow};
+  const BatchHeader header{kWideCount, request_batch_bytes(1, body_bytes), reply_batch_bytes(1, room_bytes),
+                           sequence};
+  std::memcpy(batch, &header, sizeof header);
+  std::memcpy(batch + sizeof header, &descriptor, sizeof descriptor);
+  return header;
+}
+
 /// A request's result. It is read exactly once, because over shm the other side could change it between a
 /// check and a use.
 inline Result read_result(const std::byte* reply_batch, const Ticket& ticket) {
@@ -103,7 +129,10 @@ inline Result read_result(const std::byte* reply_batch, const Ticket& ticket) {
 }
 
 /// Whether a worker may have written that result.
-inline bool sound(Result result, const Ticket& ticket) {
+inline bool sound(Result result, const Ticket& ticket) { return result.bytes() <= ticket.room_bytes; }
+
+/// Whether it is sound and of under 64 KiB, so that its two fields can be taken as they are.
+inline bool sound_and_short(Result result, const Ticket& ticket) {
   return result.outcome <= Outcome::kBadRequest && result.reply_bytes <= ticket.room_bytes;
 }
 

@@ -15,7 +15,7 @@
 ///   reply batch:    Result x count                   | rooms
 ///
 /// A batch of no requests is a probe, and its reply batch is a copy of its header. Every body and room starts
-/// on a multiple of kAlignment.
+/// on a multiple of kAlignment. A request whose body or room exceeds kMaxBody is alone in a wide batch.
 namespace margay::ring {
 
 /// Released programs and plug-ins refuse any other, so an addition to these bytes is a feature that both
@@ -28,10 +28,19 @@ inline constexpr std::uint32_t kMaxBatch = 256;
 inline constexpr std::uint32_t kMaxBody = 65507;
 /// A descriptor gives positions in 16 bits, in units of kAlignment.
 inline constexpr std::uint32_t kMaxBatchBytes = 0xFFFF * kAlignment;
+/// The same bound in a wide batch, which only peers and plug-ins with the feature `wide_batches` know.
+inline constexpr std::uint32_t kMaxWideBody = 16U << 20U;
+/// The `count` of a wide batch: one request, and a flag.
+inline constexpr std::uint32_t kWideCount = 0x8000'0001;
+inline constexpr std::uint32_t kWideBodyAt = 2 * kAlignment;
+inline constexpr std::uint32_t kWideRoomAt = kAlignment;
 /// Enough to hide the link's round trip. More would only queue more requests behind a slow one.
 inline constexpr std::uint32_t kBatchesPerWorker = 4;
 
 struct alignas(kAlignment) BatchHeader {
+  [[nodiscard]] MARGAY_FN constexpr bool wide() const { return count == kWideCount; }
+  [[nodiscard]] MARGAY_FN constexpr std::uint32_t requests() const { return wide() ? 1 : count; }
+
   std::uint32_t count;
   std::uint32_t request_bytes;  ///< The whole request batch, this header included.
   std::uint32_t reply_bytes;    ///< The whole reply batch.
@@ -46,9 +55,33 @@ struct alignas(kAlignment) Descriptor {
   std::uint64_t flow;
 };
 
+/// A descriptor's positions and lengths, in bytes.
+struct Places {
+  /// A wide batch has fixed positions, so their fields hold the upper halves of the lengths.
+  MARGAY_FN constexpr Places(Descriptor call, bool wide)
+      : body_at{wide ? kWideBodyAt : call.body_at * kAlignment},
+        body_bytes{(wide ? std::uint32_t{call.body_at} << 16U : 0) | call.body_bytes},
+        room_at{wide ? kWideRoomAt : call.room_at * kAlignment},
+        room_bytes{(wide ? std::uint32_t{call.room_at} << 16U : 0) | call.room_bytes} {}
+
+  std::uint32_t body_at, body_bytes, room_at, room_bytes;
+};
+
 enum class Outcome : std::uint16_t { kKernelError, kReply, kNoReply, kBadRequest };
 
+/// The upper bits of a wide reply's length lie above the two that an outcome takes.
 struct alignas(4) Result {
+  MARGAY_FN static constexpr Result of(Outcome ending, std::uint32_t bytes) {
+    return {static_cast<Outcome>(static_cast<std::uint32_t>(ending) | bytes >> 16U << 2U),
+            static_cast<std::uint16_t>(bytes)};
+  }
+  [[nodiscard]] constexpr Outcome ending() const {
+    return static_cast<Outcome>(static_cast<std::uint32_t>(outcome) & 3U);
+  }
+  [[nodiscard]] constexpr std::uint32_t bytes() const {
+    return static_cast<std::uint32_t>(outcome) >> 2U << 16U | reply_bytes;
+  }
+
   Outcome outcome;
   std::uint16_t reply_bytes;
 };

@@ -15,12 +15,17 @@ constexpr std::uint32_t kAnyDatagram = kMaxBody - 16;
 /// What one Ethernet frame carries.
 constexpr std::uint32_t kUsualBody = 1472;
 
-Ring place_ring(std::uint32_t one_request, std::uint32_t full_batch, std::optional<std::uint32_t> ring_bytes,
+/// Such a batch takes so long to move that two hide the link's round trip.
+constexpr std::uint32_t kHugeBatch = 4U << 20U;
+
+Ring place_ring(std::uint32_t one_request, std::uint64_t full_batch, std::optional<std::uint32_t> ring_bytes,
                 std::uint64_t& end) {
-  std::uint32_t cap = std::min(full_batch, kMaxBatchBytes);
+  auto cap =
+      std::max(one_request, static_cast<std::uint32_t>(std::min<std::uint64_t>(full_batch, kMaxBatchBytes)));
   // Half a ring at most, so that one batch can be staged while another is served.
   if (ring_bytes) cap = std::clamp(*ring_bytes / 2 / kAlignment * kAlignment, one_request, cap);
-  const Ring ring{round_up(end, kCacheLine), ring_bytes.value_or(cap * kBatchesPerWorker), cap};
+  const Ring ring{round_up(end, kCacheLine),
+                  ring_bytes.value_or(cap * (cap > kHugeBatch ? 2 : kBatchesPerWorker)), cap};
   end = ring.offset + ring.bytes;
   return ring;
 }
@@ -31,14 +36,15 @@ void require(bool sound, std::string_view what) {
 
 void validate_ring(const Ring& ring, std::uint32_t one_request) {
   require((ring.offset | ring.bytes | ring.batch_cap) % kAlignment == 0, "a ring is misaligned");
-  require(one_request <= ring.batch_cap && ring.batch_cap <= std::min(ring.bytes, kMaxBatchBytes),
+  require(one_request <= ring.batch_cap &&
+              ring.batch_cap <= std::min(ring.bytes, std::max(kMaxBatchBytes, one_request)),
           "a ring's batch size is out of range");
 }
 
 void validate_worker(const WorkerLayout& worker) {
   const Shape& shape = worker.shape;
   require(shape.max_batch >= 1 && shape.max_batch <= kMaxBatch, "a batch count is out of range");
-  require(std::max({shape.max_body, shape.room_bytes, shape.room_for(shape.max_body)}) <= kMaxBody,
+  require(std::max({shape.max_body, shape.room_bytes, shape.room_for(shape.max_body)}) <= kMaxWideBody,
           "a body or its room is too large");
   validate_ring(worker.requests, request_batch_bytes(1, shape.max_body));
   validate_ring(worker.replies, reply_batch_bytes(1, shape.room_for(shape.max_body)));
@@ -57,10 +63,10 @@ WorkerLayout place_rings(const Shape& shape, std::optional<std::uint32_t> ring_b
   // each worker, and small requests would then walk through all of that memory, and out of the cache.
   const std::uint32_t others = shape.max_body >= kAnyDatagram && !ring_bytes ? kUsualBody : shape.max_body;
   const std::uint32_t count = shape.max_batch;
-  const std::uint32_t requests =
-      request_table_bytes(count) + aligned(shape.max_body) + (count - 1) * aligned(others);
-  const std::uint32_t replies =
-      reply_table_bytes(count) + aligned(room) + (count - 1) * aligned(shape.room_for(others));
+  const std::uint64_t requests =
+      request_table_bytes(count) + aligned(shape.max_body) + std::uint64_t{count - 1} * aligned(others);
+  const std::uint64_t replies =
+      reply_table_bytes(count) + aligned(room) + std::uint64_t{count - 1} * aligned(shape.room_for(others));
   return {.shape = shape,
           .requests = place_ring(request_batch_bytes(1, shape.max_body), requests, ring_bytes, end),
           .replies = place_ring(reply_batch_bytes(1, room), replies, ring_bytes, end)};

@@ -19,6 +19,11 @@ struct Shape {
   [[nodiscard]] std::uint32_t room_for(std::uint32_t body_bytes) const {
     return room_bytes + (room_like_request ? body_bytes : 0);
   }
+  /// Whether such a request needs a wide batch.
+  [[nodiscard]] bool is_wide(std::uint32_t body_bytes) const {
+    return body_bytes > kMaxBody || room_for(body_bytes) > kMaxBody;
+  }
+  [[nodiscard]] bool has_wide() const { return is_wide(max_body); }
 };
 
 struct WorkerLayout {
@@ -49,7 +54,8 @@ inline constexpr std::uint32_t kCacheLine = 128;
 
 /// Lays a worker's two rings out at `end`, and moves `end` past them. With no `ring_bytes`, each holds
 /// kBatchesPerWorker full batches; where a request may be any datagram, a full batch is one of the largest
-/// and the rest of one frame each. Otherwise `ring_bytes` must be at least `smallest_ring(shape)`.
+/// and the rest of one frame each. Of batches over 4 MiB it holds two. Otherwise `ring_bytes` must be at
+/// least `smallest_ring(shape)`.
 WorkerLayout place_rings(const Shape& shape, std::optional<std::uint32_t> ring_bytes, std::uint64_t& end);
 
 std::uint32_t smallest_ring(const Shape& shape);

@@ -19,7 +19,7 @@ struct CmEvent {
   int status;
   rdma_cm_id* id;
   std::uint8_t responder_resources;
-  control::VerbsPass pass;  ///< Zero but in a connection request.
+  control::VerbsPass pass;  ///< The start of a connection request's private data, or else zero.
 };
 
 class CmChannel {
@@ -33,8 +33,9 @@ class CmChannel {
   Owned<rdma_event_channel, rdma_destroy_event_channel> channel_;
 };
 
-/// Takes a new queue pair to the ready-to-send state, with the attributes that rdma_cm negotiated.
-void make_ready(rdma_cm_id& id, ibv_qp& queue_pair);
+/// Takes a new queue pair to the ready-to-send state, with the attributes that rdma_cm negotiated, as
+/// `adjust` leaves them.
+void make_ready(rdma_cm_id& id, ibv_qp& queue_pair, void (*adjust)(ibv_qp_attr&) = nullptr);
 
 ibv_device_attr device_limits(ibv_context& device);
 

@@ -14,7 +14,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     expect(!config.groups.empty() && !config.services.empty(), "there is something to serve");
     for (const Service& service : config.services) {
       expect(service.header_bytes <= service.max_request &&
-                 service.max_request <= largest_request(config.network),
+                 service.max_request <=
+                     (service.takes_connections() ? kMaxMessage : largest_request(config.network)),
              "max_request is in range");
     }
     for (const Group& group : config.groups) {

@@ -113,7 +113,7 @@ void borrow(const control::Ask& ask, const json& message) {
       claim(link.done_at + i * link.counter_stride, sizeof(ring::Counter));
       for (const ring::Ring& each : {requests, replies}) {
         claim(each.offset, each.bytes);
-        require(each.batch_cap <= std::min(each.bytes, ring::kMaxBatchBytes));
+        require(each.batch_cap <= std::min(each.bytes, ring::request_batch_bytes(1, ring::kMaxWideBody)));
       }
       require(ring::BatchBudget{shape, requests.batch_cap, replies.batch_cap}.take(ask.links[0][0].max_body));
     }

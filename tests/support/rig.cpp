@@ -5,6 +5,7 @@
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "config/reader.hpp"
+#include "edge/stream/connections.hpp"
 #include "host/link/shm_link.hpp"
 
 namespace margay::testing {
@@ -20,7 +21,8 @@ hosts: [{name: a, link: shm, endpoint: a}, {name: b, link: shm, endpoint: b}]
 services:
 )";
   for (std::size_t i = 0; i < services.size(); ++i) {
-    text += fmt::format("  - {{udp_port: {}, framing: margay, {}}}\n", i + 1, services[i]);
+    const char* framing = services[i].find("framing:") == std::string::npos ? "framing: margay, " : "";
+    text += fmt::format("  - {{udp_port: {}, {}{}}}\n", i + 1, framing, services[i]);
   }
   text += "groups:\n  - lcore: 0\n    queue: 0\n    rings:\n";
   for (const std::string& keys : rings) text += fmt::format("      - {{{}}}\n", keys);
@@ -48,6 +50,10 @@ Rig::Rig(const std::vector<std::string>& services, const std::vector<std::string
                           [](const config::Rings& each) { return each.host == 1; })) {
     hosts_.emplace_back(config_, 1);
   }
+  listeners_.tcp.resize(1);
+  for (const config::Service& service : config_.services)
+    listeners_.doors.emplace_back(config_.network, service);
+  group_.take_connections(config_, config_.groups.front(), listeners_);
   group_.set_receiving(true);
 }
 
@@ -71,8 +77,17 @@ void Rig::order(std::size_t host_index, nf::ChannelHandoff::Order order) {
 }
 
 std::uint64_t Rig::send(const std::string& body, std::size_t service, std::uint16_t flow) {
-  edge_.deliver({{kClientAddress, flow}, config_.services[service].udp_port, margay_request(next_id_, body)});
+  edge_.deliver({{kClientAddress, flow},
+                 config_.services[service].udp_port.value_or(0),
+                 margay_request(next_id_, body)});
   return next_id_++;
+}
+
+std::shared_ptr<StreamClient> Rig::open_stream(std::size_t service) {
+  auto client = std::make_shared<StreamClient>();
+  group_.connections_of(service).adopt(std::make_unique<MemoryStream>(client),
+                                       std::get<nf::Door::Pass>(listeners_.doors[service].admit({})), now_);
+  return client;
 }
 
 void Rig::pass(Duration elapsed) {

@@ -4,7 +4,9 @@
 #include <ostream>
 
 #include "group/group.hpp"
+#include "group/listeners.hpp"
 #include "support/memory_edge.hpp"
+#include "support/memory_stream.hpp"
 #include "support/stepped_host.hpp"
 
 namespace margay::testing {
@@ -22,7 +24,7 @@ struct Answer {
 };
 
 /// The shipped group loop and worker loop on a clock that the test moves. Service N is on UDP port N + 1,
-/// with the margay framing; the hosts are `a` and `b`.
+/// with the margay framing unless it names another; the hosts are `a` and `b`.
 class Rig {
  public:
   /// `services` has the keys of each beyond its port and framing, and `rings` those of the group's rings.
@@ -35,6 +37,8 @@ class Rig {
   void order(std::size_t host_index, nf::ChannelHandoff::Order order);
   /// Returns the request's id. A flow is a client port.
   std::uint64_t send(const std::string& body, std::size_t service = 0, std::uint16_t flow = 1);
+  /// To a service that has a `tcp_port`. No socket is involved.
+  std::shared_ptr<StreamClient> open_stream(std::size_t service = 0);
 
   /// One pass of the group, after `elapsed`. Throws unless the ledger then balances.
   void pass(Duration elapsed = {});
@@ -51,6 +55,7 @@ class Rig {
 
  private:
   config::Config config_;
+  nf::Listeners listeners_;
   MemoryEdge edge_;
   nf::Group<MemoryEdge> group_;
   std::deque<SteppedHost> hosts_;

@@ -51,7 +51,7 @@ std::optional<unsigned> SteppedHost::next_batch(std::size_t worker) const {
     return std::nullopt;
   ring::BatchHeader header{};
   std::memcpy(&header, &region_[state.spec.requests.offset + state.request_at], sizeof header);
-  return header.count;
+  return header.requests();
 }
 
 std::byte* SteppedHost::next_results(std::size_t worker) const {

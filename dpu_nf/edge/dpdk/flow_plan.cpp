@@ -53,6 +53,7 @@ FlowPlan plan_flows(const config::Config& config, const PortCapabilities& port) 
   };
   std::vector<IpAddress> fragmented;
   for (const config::Service& service : config.services) {
+    if (!service.udp_port) continue;
     for (const IpAddress& destination : destinations_of(network, service)) {
       steer({destination, service.udp_port, queues_of(config, service)});
       if (takes_fragments(config, service) && std::ranges::count(fragmented, destination) == 0)

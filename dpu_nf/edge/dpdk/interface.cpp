@@ -29,7 +29,8 @@ Interface::Interface(const config::Config& config, const Identity& identity)
       link_local_{choose_link_local(identity)},
       groups_{groups_to_hear(config)} {
   for (const config::Service& service : config.services) {
-    for (const IpAddress& group : service.multicast) listeners_.push_back({group, service.udp_port});
+    for (const IpAddress& group : service.multicast)
+      listeners_.push_back({group, service.udp_port.value_or(0)});
   }
   std::ranges::sort(groups_, kByGroup);
   std::ranges::sort(listeners_, kByGroup, &Listener::group);

@@ -13,9 +13,9 @@ WaitingRoom::WaitingRoom(const config::Config& config, const NextHops& next_hops
       places_per_hop_{config::kWaitingRequests / next_hops.addresses().size()},
       queues_(next_hops.addresses().size(), FixedQueue<Waiter>{places_per_hop_ + 1}) {
   for (const config::Service& service : config.services) {
-    if (!config::has_next_hop(service)) continue;
+    if (!service.udp_port || !config::has_next_hop(service)) continue;
     const std::size_t hop = next_hops.towards(service.reply_to->address);
-    hop_by_port_[service.udp_port] = static_cast<std::uint16_t>(hop);
+    hop_by_port_[*service.udp_port] = static_cast<std::uint16_t>(hop);
     longest_wait_[hop] = std::min<Duration>(longest_wait_[hop], service.timeout);
   }
 }

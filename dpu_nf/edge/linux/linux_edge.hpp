@@ -18,6 +18,8 @@ class LinuxEdge : public ConfirmedOnArrival {
     return receiver_.receive(arrivals, counters);
   }
   void wait(Duration limit) { receiver_.wait(limit); }
+  /// As in Readiness.
+  void wake_for(int descriptor) { receiver_.wake_for(descriptor); }
 
   [[nodiscard]] static std::uint32_t longest_send() { return ring::kMaxBody; }
   [[nodiscard]] std::size_t send_room() const { return sender_.room(); }

@@ -18,6 +18,8 @@ class Readiness {
   /// Valid until the next call.
   [[nodiscard]] std::span<UdpSocket* const> worth_reading() { return epoll_ ? ask_epoll() : sockets_; }
   void wait(Duration limit);
+  /// `wait` also ends while this is readable. A negative one is ignored.
+  void wake_for(int descriptor) { watched_.push_back({descriptor, POLLIN, 0}); }
 
  private:
   /// Up to this many are simply tried. That costs about as much as asking, and saves a call when one is

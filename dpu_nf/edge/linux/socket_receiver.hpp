@@ -20,6 +20,7 @@ class SocketReceiver {
   // As in Edge.
   Received receive(std::span<Arrival, kBurst> arrivals, EdgeCounters& counters);
   void wait(Duration limit) { readiness_.wait(limit); }
+  void wake_for(int descriptor) { readiness_.wake_for(descriptor); }
 
  private:
   static constexpr unsigned kBuffers = 64;

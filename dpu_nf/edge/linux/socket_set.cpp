@@ -1,13 +1,13 @@
 #include "edge/linux/socket_set.hpp"
 
 #include <netinet/udp.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <set>
 
 #include "base/errors.hpp"
 #include "config/steering.hpp"
+#include "edge/listening.hpp"
 
 namespace margay::nf {
 namespace {
@@ -17,27 +17,9 @@ constexpr int kBufferBytes = 4 << 20;
 /// As the DPDK stack's frames have. Linux's default of 1 would stop at the first router.
 constexpr int kMulticastHops = 64;
 
-/// The usual soft limit of 1024 is there only for select().
-void raise_descriptor_limit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 void enlarge(const UdpSocket& socket, int buffer) {
   if (!socket.try_option(SOL_SOCKET, buffer, kBufferBytes))
     throw Error{"cannot size a socket's buffer: {}", errno_text()};
-}
-
-const char* remedy_for_bind(int cause, const IpAddress& address) {
-  if (cause == EADDRINUSE) return "stop what is using it, or choose another port";
-  if (cause == EACCES) return "choose a port above 1023, or grant margay-nf CAP_NET_BIND_SERVICE";
-  if (address.is_loopback()) {
-    return address.is_v4() ? "bring it up with `ip link set lo up`"
-                           : "see that IPv6 is not switched off, and that `ip address` shows lo as up";
-  }
-  return "choose an address that `ip address` shows";
 }
 
 IpAddress wildcard_like(const IpAddress& other) { return other.is_v4() ? IpAddress::v4(0) : IpAddress{}; }
@@ -47,13 +29,15 @@ IpAddress wildcard_like(const IpAddress& other) { return other.is_v4() ? IpAddre
 SocketSet::SocketSet(const config::Config& config) : config_{config}, groups_(config.groups.size()) {
   raise_descriptor_limit();
   for (std::size_t service = 0; service < config.services.size(); ++service) {
-    own_traffic_.add_service(config.services[service].udp_port);
-    for (const IpNetwork& own : config.network.addresses) listen(service, own.address);
+    const std::optional<std::uint16_t> port = config.services[service].udp_port;
+    if (!port) continue;
+    own_traffic_.add_service(*port);
+    for (const IpNetwork& own : config.network.addresses) listen(service, {own.address, *port});
     // Every socket that joins a group gets a copy of its datagrams, so only one may.
     const config::Queues queues = config::queues_of(config, config.services[service]);
     std::size_t turn = 0;
     for (const IpAddress& group : config.services[service].multicast)
-      join(service, group, queues[turn++ % queues.size()]);
+      join(service, {group, *port}, queues[turn++ % queues.size()]);
   }
   // Last, so that Linux picks no port for them that a service is yet to bind.
   for (GroupSockets& group : groups_) group.collectors.resize(config.services.size());
@@ -115,7 +99,8 @@ void SocketSet::bind(const UdpSocket& socket, unsigned interface) const {
   }
 }
 
-void SocketSet::listen(std::size_t service, const IpAddress& address) {
+void SocketSet::listen(std::size_t service, const IpEndpoint& endpoint) {
+  const IpAddress& address = endpoint.address;
   unsigned interface = 0;
   for (const LocalAddress& local : machine_) {
     if (local.network.address == address) {
@@ -132,7 +117,7 @@ void SocketSet::listen(std::size_t service, const IpAddress& address) {
   const config::Service& plan = config_.services[service];
   const config::Queues queues = config::queues_of(config_, plan);
   for (const unsigned queue : queues) {
-    const UdpSocket& socket = open_listener({address, plan.udp_port}, service, queue);
+    const UdpSocket& socket = open_listener(endpoint, service, queue);
     // The first shares the port only once it has it. Otherwise a second margay-nf would quietly take half of
     // the flows, and not be told that the port is in use.
     const bool first = queue == queues.front();
@@ -142,7 +127,8 @@ void SocketSet::listen(std::size_t service, const IpAddress& address) {
   }
 }
 
-void SocketSet::join(std::size_t service, const IpAddress& group, unsigned queue) {
+void SocketSet::join(std::size_t service, const IpEndpoint& endpoint, unsigned queue) {
+  const IpAddress& group = endpoint.address;
   std::set<unsigned> interfaces;
   for (const LocalAddress& local : served_like(group)) interfaces.insert(local.interface);
   if (interfaces.empty()) {
@@ -150,7 +136,7 @@ void SocketSet::join(std::size_t service, const IpAddress& group, unsigned queue
   }
   // A socket for each interface, since one may join only a few groups (net.ipv4.igmp_max_memberships).
   for (const unsigned interface : interfaces) {
-    const UdpSocket& socket = open_listener({group, config_.services[service].udp_port}, service, queue);
+    const UdpSocket& socket = open_listener(endpoint, service, queue);
     socket.share_port();
     // The sockets of other interfaces must not get copies. Over IPv6, only this keeps them apart.
     if (!socket.try_option(SOL_SOCKET, SO_BINDTOIFINDEX, interface) ||

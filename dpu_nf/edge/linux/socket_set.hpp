@@ -26,8 +26,8 @@ class SocketSet {
  private:
   UdpSocket& open_listener(const IpEndpoint& local, std::size_t service, unsigned queue);
   void bind(const UdpSocket& socket, unsigned interface) const;
-  void listen(std::size_t service, const IpAddress& address);
-  void join(std::size_t service, const IpAddress& group, unsigned queue);
+  void listen(std::size_t service, const IpEndpoint& endpoint);
+  void join(std::size_t service, const IpEndpoint& endpoint, unsigned queue);
   [[nodiscard]] ReturnPath path_to_collector(std::size_t service, const IpEndpoint& collector);
   /// Those of this machine's addresses, in the family of `other`, that `network.address` stands for.
   [[nodiscard]] std::vector<LocalAddress> served_like(const IpAddress& other) const;

@@ -48,7 +48,11 @@ class ReplyBatch {
   [[nodiscard]] ring::Result result(const ring::Ticket& ticket) const {
     return ring::read_result(start_, ticket);
   }
-  /// For a sound result. The bytes are fetched now, and read when the pass sends them.
+  /// For a sound result of any length.
+  [[nodiscard]] std::span<const std::byte> long_reply(const ring::Ticket& ticket, ring::Result result) const {
+    return {start_ + ticket.room_at, result.bytes()};
+  }
+  /// For a sound and short result. The bytes are fetched now, and read when the pass sends them.
   [[nodiscard]] std::span<const std::byte> reply(const ring::Ticket& ticket, ring::Result result) const {
     __builtin_prefetch(start_ + ticket.room_at);
     return {start_ + ticket.room_at, result.reply_bytes};

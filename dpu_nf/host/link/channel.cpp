@@ -23,12 +23,12 @@ Channel::Channel(std::unique_ptr<Link> link, const ring::LinkLayout& layout, con
       torn_(layout.workers.size()),
       published_(layout.workers.size(), ring::Counter::of(options.first_count)),
       busy_((layout.workers.size() + kWordBits - 1) / kWordBits),
-      to_write_{most_batches(layout)},
+      to_write_{most_batches(layout) + kSlicesWritten},
       flushing_{most_batches(layout)},
-      to_read_{most_batches(layout)},
+      to_read_{most_batches(layout) + 1},
       reading_{most_batches(layout)},
-      chain_writes_(most_batches(layout)),
-      chain_reads_(most_batches(layout)),
+      chain_writes_(most_batches(layout) + kSlicesWritten),
+      chain_reads_(most_batches(layout) + 1),
       send_queue_room_{link_->send_queue_depth()} {
   for (const ring::WorkerLayout& worker : layout.workers)
     rings_.emplace_back(worker, image_, options.first_count);
@@ -50,6 +50,25 @@ BatchPrefetcher Channel::prefetcher_for(std::uint32_t worker) const {
   return BatchPrefetcher{{rings.next_batch(), std::min({cached, requests.batch_cap, kPrefetchBytes})}};
 }
 
+void Channel::write_slice(Extent slice) {
+  if (in_place_ || slice.bytes == 0) return;
+  ++slices_writing_;
+  to_write_.push({kSlice, slice});
+}
+
+const Batch& Channel::commit_wide(std::uint32_t worker, RequestList one, std::uint32_t body_bytes, Time now) {
+  RingPair& rings = rings_[worker];
+  const Batch& batch = rings.push_wide(one, body_bytes, now);
+  to_write_.push({worker, {rings.layout().requests.offset + batch.request_at, ring::kWideBodyAt}});
+  return batch;
+}
+
+void Channel::read_slice(Extent slice) {
+  if (in_place_) return;
+  slice_reading_ = true;
+  to_read_.push({kSlice, slice});
+}
+
 unsigned Channel::post(Time now) {
   if (failure_ != nullptr || posted_.size() == kMaxChains || send_queue_room_ < kMinSendQueue) return 0;
 
@@ -57,27 +76,33 @@ unsigned Channel::post(Time now) {
   const std::size_t room = send_queue_room_ - 3;
   const std::size_t writes = std::min(to_write_.size(), room - std::min(to_read_.size(), room / 2));
   Chain chain;
-  chain.writes = take_writes(writes);
-  chain.flush = options_.flush && writes > 0;
+  PostedChain posted;
+  chain.writes = take_writes(writes, posted);
+  chain.flush = posted.flushed_writes > 0;
   chain.publish = std::exchange(to_publish_, {});
-  chain.reads = take_reads(std::min(to_read_.size(), room - writes));
+  chain.reads = take_reads(std::min(to_read_.size(), room - writes), posted);
   if (!polling_) chain.poll = busy_range();
 
   const unsigned work_requests = chain.work_requests();
   if (work_requests == 0) return 0;
   polling_ |= chain.poll.count > 0;
   send_queue_room_ -= work_requests;
-  posted_.push({now, work_requests, chain.flush ? static_cast<unsigned>(writes) : 0,
-                static_cast<unsigned>(chain.reads.size()), chain.poll});
+  posted.posted_at = now;
+  posted.work_requests = work_requests;
+  posted.poll = chain.poll;
+  posted_.push(posted);
   link_->post(chain, published_);
   return work_requests;
 }
 
-std::span<const Extent> Channel::take_writes(std::size_t count) {
+std::span<const Extent> Channel::take_writes(std::size_t count, PostedChain& posted) {
   for (Extent& extent : std::span{chain_writes_}.first(count)) {
     const Transfer write = to_write_.pop();
     extent = write.extent;
-    if (options_.flush) {
+    if (write.worker == kSlice) [[unlikely]] {
+      ++posted.slices_written;
+    } else if (options_.flush) {
+      ++posted.flushed_writes;
       flushing_.push(write.worker);
     } else {
       publish(write.worker);  // A queue pair keeps WRITEs in order, so the same chain can announce it.
@@ -86,11 +111,16 @@ std::span<const Extent> Channel::take_writes(std::size_t count) {
   return std::span{chain_writes_}.first(count);
 }
 
-std::span<const Extent> Channel::take_reads(std::size_t count) {
+std::span<const Extent> Channel::take_reads(std::size_t count, PostedChain& posted) {
   for (Extent& extent : std::span{chain_reads_}.first(count)) {
     const Transfer read = to_read_.pop();
     extent = read.extent;
-    reading_.push(read.worker);
+    if (read.worker == kSlice) [[unlikely]] {
+      posted.slice_read = true;
+    } else {
+      ++posted.reads;
+      reading_.push(read.worker);
+    }
   }
   return std::span{chain_reads_}.first(count);
 }
@@ -129,6 +159,8 @@ void Channel::complete(const PostedChain& chain, Time now) {
   send_queue_room_ += chain.work_requests;
   for (unsigned i = 0; i < chain.flushed_writes; ++i) publish(flushing_.pop());
   read_back_ += chain.reads;
+  slices_writing_ -= chain.slices_written;
+  if (chain.slice_read) slice_reading_ = false;
   if (chain.poll.count > 0) {
     polling_ = false;
     take_in_done(chain.poll, now);

@@ -13,6 +13,10 @@
 
 namespace margay::nf {
 
+/// The most of a wide batch that is copied, written or read at once, and so the most that a small batch waits
+/// behind.
+inline constexpr std::uint32_t kSliceBytes = 256U << 10U;
+
 /// The DPU's side of the ring protocol, for all the workers behind one link. A batch is staged, written,
 /// flushed where that is needed, published, seen done, read back and collected, in that order.
 class Channel {
@@ -46,6 +50,23 @@ class Channel {
     return batch;
   }
 
+  // A wide batch's body is written ahead in slices, and the end of its reply is read back in them.
+  [[nodiscard]] bool can_write_slice() const { return slices_writing_ < kSlicesWritten; }
+  void write_slice(Extent slice);
+  const Batch& commit_wide(std::uint32_t worker, RequestList one, std::uint32_t body_bytes, Time now);
+  /// True once the last has arrived.
+  [[nodiscard]] bool can_read_slice() const { return !slice_reading_; }
+  void read_slice(Extent slice);
+  /// Passes over the next finished batch, which stays in its rings.
+  void set_aside() {
+    --read_back_;
+    reading_.pop();
+  }
+  /// Makes so many of a worker's batches that were set aside the next to collect.
+  void take_up(std::uint32_t worker, unsigned batches) {
+    for (read_back_ += batches; batches > 0; --batches) reading_.push_front(worker);
+  }
+
   /// Posts at most one chain, and returns its work requests.
   unsigned post(Time now);
   /// Takes in the link's completions. True if a batch has come nearer to being collected.
@@ -72,6 +93,11 @@ class Channel {
   }
 
  private:
+  /// One on the wire while the next is copied.
+  static constexpr unsigned kSlicesWritten = 2;
+  /// In place of a Transfer's worker.
+  static constexpr std::uint32_t kSlice = ~std::uint32_t{0};
+
   /// A worker's `done`, while it reads as damaged.
   struct TornCounter {
     std::optional<std::uint64_t> word;
@@ -89,6 +115,8 @@ class Channel {
     unsigned flushed_writes = 0;
     unsigned reads = 0;
     WorkerRange poll;
+    unsigned slices_written = 0;
+    bool slice_read = false;
   };
 
   [[nodiscard]] bool streams(std::size_t bytes) const {
@@ -97,8 +125,8 @@ class Channel {
   /// Replies that this pass will collect, to fetch while streaming. Each batch that the pass stages gets
   /// others.
   [[nodiscard]] std::span<const std::byte> replies_to_fetch() const;
-  std::span<const Extent> take_writes(std::size_t count);
-  std::span<const Extent> take_reads(std::size_t count);
+  std::span<const Extent> take_writes(std::size_t count, PostedChain& posted);
+  std::span<const Extent> take_reads(std::size_t count, PostedChain& posted);
   void publish(std::uint32_t worker);
   [[nodiscard]] WorkerRange busy_range() const;
   void complete(const PostedChain& chain, Time now);
@@ -126,6 +154,8 @@ class Channel {
   std::vector<Extent> chain_reads_;
   unsigned send_queue_room_;
   std::size_t probes_out_ = 0;
+  unsigned slices_writing_ = 0;
+  bool slice_reading_ = false;
   bool polling_ = false;
   const char* failure_ = nullptr;
 };

@@ -16,6 +16,7 @@ struct Batch {
   unsigned size = 0;
   unsigned in_line = 0;  ///< What the worker held once this was staged, in requests.
   bool wants_replies = false;
+  bool in_slices = false;  ///< More than `reply_bytes` may have to be read back, as its result will tell.
   std::uint32_t request_at = 0, request_bytes = 0;  ///< Its place in the request ring.
   std::uint32_t reply_at = 0, reply_bytes = 0;      ///< What must be read back from the reply ring.
 };
@@ -48,7 +49,8 @@ class RingPair {
     return {shape, free_bytes(requests, next_request_at_, oldest.request_at),
             free_bytes(replies, next_reply_at_, oldest.reply_at)};
   }
-  [[nodiscard]] std::byte* next_batch() const { return image_ + layout_.requests.offset + next_request_at_; }
+  [[nodiscard]] std::uint64_t next_batch_at() const { return layout_.requests.offset + next_request_at_; }
+  [[nodiscard]] std::byte* next_batch() const { return image_ + next_batch_at(); }
   /// Starts a batch that is within the budget. Until `push` ends it, another may be written in its place.
   [[nodiscard]] ring::BatchWriter writer(std::uint32_t count) const {
     return {next_batch(), count, layout_.shape};
@@ -56,21 +58,18 @@ class RingPair {
 
   // Inlined, since a writer that is passed through memory stalls on store forwarding.
   [[gnu::always_inline]] const Batch& push(const ring::BatchWriter& writer, RequestList requests, Time now) {
-    const ring::BatchHeader header = writer.finish(staged_ + 1);
-    const std::uint32_t wanted = wanted_reply_bytes(requests);
-    requests_held_ += header.count;
-    const Batch& batch =
-        slot(staged_++) = {.requests = requests,
-                           .staged_at = now,
-                           .size = header.count,
-                           .in_line = requests_held_,
-                           .wants_replies = wanted > 0,
-                           .request_at = next_request_at_,
-                           .request_bytes = header.request_bytes,
-                           .reply_at = next_reply_at_,
-                           .reply_bytes = std::max(ring::reply_table_bytes(header.count), wanted)};
-    next_request_at_ = layout_.requests.after(next_request_at_, header.request_bytes);
-    next_reply_at_ = layout_.replies.after(next_reply_at_, header.reply_bytes);
+    return record(writer.finish(staged_ + 1), requests, now);
+  }
+  /// The same for a wide batch, whose one body is in its place already.
+  const Batch& push_wide(RequestList one, std::uint32_t body_bytes, Time now) {
+    constexpr std::uint32_t kReadUnseen = 16384;
+    Request& request = *one.front();
+    ring::BatchHeader header = ring::write_wide_table(next_batch(), layout_.shape, body_bytes, request.flow,
+                                                      staged_ + 1, request.ticket);
+    header.count = header.requests();
+    Batch& batch = record(header, one, now);
+    batch.in_slices = batch.reply_bytes > kReadUnseen;
+    batch.reply_bytes = std::min(batch.reply_bytes, kReadUnseen);
     return batch;
   }
 
@@ -104,6 +103,23 @@ class RingPair {
       if (request->wants_reply) bytes = request->ticket.room_at + request->ticket.room_bytes;
     }
     return bytes;
+  }
+
+  [[gnu::always_inline]] Batch& record(const ring::BatchHeader& header, RequestList requests, Time now) {
+    const std::uint32_t wanted = wanted_reply_bytes(requests);
+    requests_held_ += header.count;
+    Batch& batch = slot(staged_++) = {.requests = requests,
+                                      .staged_at = now,
+                                      .size = header.count,
+                                      .in_line = requests_held_,
+                                      .wants_replies = wanted > 0,
+                                      .request_at = next_request_at_,
+                                      .request_bytes = header.request_bytes,
+                                      .reply_at = next_reply_at_,
+                                      .reply_bytes = std::max(ring::reply_table_bytes(header.count), wanted)};
+    next_request_at_ = layout_.requests.after(next_request_at_, header.request_bytes);
+    next_reply_at_ = layout_.replies.after(next_reply_at_, header.reply_bytes);
+    return batch;
   }
 
   Batch& slot(std::uint32_t count) { return batches_[count % batches_.size()]; }

@@ -30,7 +30,7 @@ class Batch {
   MARGAY_FN Batch(detail::WorkerState& state, std::byte* on_chip, const detail::Lane& lane)
       : state_{state}, on_chip_{on_chip}, lane_{lane} {}
 
-  [[nodiscard]] MARGAY_FN unsigned size() const { return state_.header.count; }
+  [[nodiscard]] MARGAY_FN unsigned size() const { return state_.header.requests(); }
   /// The worker's number among its service's on this host, from zero.
   [[nodiscard]] MARGAY_FN unsigned worker() const { return state_.spec.index; }
   /// All the worker's lanes.

@@ -18,7 +18,8 @@ class Call {
             detail::Viewed::kRequest};
   }
 
-  /// The same for all requests from one client address and port, and almost surely for no other. Never zero.
+  /// The same for all requests from one UDP address and port, or one connection, and almost surely for no
+  /// other. Never zero.
   [[nodiscard]] MARGAY_FN std::uint64_t flow() const { return flow_; }
   /// The call's place in its batch.
   [[nodiscard]] MARGAY_FN unsigned index() const { return index_; }
@@ -68,23 +69,19 @@ class Call {
   friend class Batch;
 
   MARGAY_FN Call(detail::WorkerState& state, unsigned index, Team team)
-      : Call{state, state.descriptors[index], index, team} {}
-  MARGAY_FN Call(detail::WorkerState& state, ring::Descriptor descriptor, unsigned index, Team team)
-      : body_{state.spec.region + state.spec.requests.offset + state.request_at +
-              std::size_t{descriptor.body_at} * ring::kAlignment},
-        room_{state.spec.region + state.spec.replies.offset + state.reply_at +
-              std::size_t{descriptor.room_at} * ring::kAlignment},
+      : Call{state, ring::Places{state.descriptors[index], state.header.wide()}, index, team} {}
+  MARGAY_FN Call(detail::WorkerState& state, ring::Places places, unsigned index, Team team)
+      : body_{state.spec.region + state.spec.requests.offset + state.request_at + places.body_at},
+        room_{state.spec.region + state.spec.replies.offset + state.reply_at + places.room_at},
         state_{&state},
-        flow_{descriptor.flow},
-        body_bytes_{descriptor.body_bytes},
-        room_bytes_{descriptor.room_bytes},
+        flow_{state.descriptors[index].flow},
+        body_bytes_{places.body_bytes},
+        room_bytes_{places.room_bytes},
         index_{index},
         team_{team} {}
 
   MARGAY_FN void end(ring::Outcome outcome, std::size_t bytes) const {
-    // No reply is longer than its room, whose length the ring carried in as few bits.
-    static_assert(sizeof(ring::Result::reply_bytes) == sizeof(ring::Descriptor::room_bytes));
-    if (team_.leads()) state_->results[index_] = {outcome, static_cast<std::uint16_t>(bytes)};
+    if (team_.leads()) state_->results[index_] = ring::Result::of(outcome, static_cast<std::uint32_t>(bytes));
   }
 
   /// A result has no place for the cause of a kernel error, so that goes to the host, for `margay-host try`.

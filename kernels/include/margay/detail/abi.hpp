@@ -35,6 +35,9 @@ MARGAY_FN constexpr Order order_of(std::uint32_t word) { return static_cast<Orde
 /// The plug-in's workers fill in Mailbox::error_cause and Mailbox::asked_bytes.
 inline constexpr const char* kErrorCausesFeature = "error_causes";
 
+/// The plug-in's workers read wide batches.
+inline constexpr const char* kWideBatchesFeature = "wide_batches";
+
 /// Why a call ended in a kernel error. A call with no ending leaves no word.
 enum class ErrorCause : std::uint32_t { kNone, kFailed, kReplyTooLong };
 

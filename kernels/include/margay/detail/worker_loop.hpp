@@ -125,7 +125,7 @@ class WorkerLoop {
 
     const ring::BatchHeader header = state_.header;
     if (!sound(header)) return false;
-    for (const unsigned i : team_.share(header.count)) {
+    for (const unsigned i : team_.share(header.requests())) {
       if (i + 1 > eager) load_chunk(&state_.descriptors[i], table[i + 1]);
       if (!sound(state_.descriptors[i], header)) store_release(state_.unsound, 1U);
       state_.results[i] = {ring::Outcome::kKernelError, 0};
@@ -144,24 +144,26 @@ class WorkerLoop {
 
   [[nodiscard]] MARGAY_FN bool sound(const ring::BatchHeader& header) const {
     return header.sequence == state_.served + 1 &&
-           state_.announced - state_.served <= ring::kBatchesPerWorker && header.count <= spec_.max_batch &&
+           state_.announced - state_.served <= ring::kBatchesPerWorker &&
+           header.requests() <= spec_.max_batch &&
            (header.request_bytes | header.reply_bytes) % ring::kAlignment == 0 &&
-           header.request_bytes >= ring::request_table_bytes(header.count) &&
+           header.request_bytes >= ring::request_table_bytes(header.requests()) &&
            header.request_bytes <= spec_.requests.batch_cap &&
-           header.reply_bytes >= ring::reply_table_bytes(header.count) &&
+           header.reply_bytes >= ring::reply_table_bytes(header.requests()) &&
            header.reply_bytes <= spec_.replies.batch_cap;
   }
 
   MARGAY_FN static bool sound(ring::Descriptor call, const ring::BatchHeader& header) {
-    return call.body_at * ring::kAlignment + call.body_bytes <= header.request_bytes &&
-           call.room_at * ring::kAlignment + call.room_bytes <= header.reply_bytes;
+    const ring::Places places{call, header.wide()};
+    return std::uint64_t{places.body_at} + places.body_bytes <= header.request_bytes &&
+           std::uint64_t{places.room_at} + places.room_bytes <= header.reply_bytes;
   }
 
   MARGAY_FN void finish_batch() {
     team_.sync();
     void* replies = spec_.region + spec_.replies.offset + state_.reply_at;
     auto* results = static_cast<ring::Result*>(replies);
-    for (const unsigned i : team_.share(state_.header.count)) results[i] = state_.results[i];
+    for (const unsigned i : team_.share(state_.header.requests())) results[i] = state_.results[i];
     if (state_.header.count == 0 && team_.leads()) *static_cast<ring::BatchHeader*>(replies) = state_.header;
     team_.sync();
     if (!team_.leads()) return;

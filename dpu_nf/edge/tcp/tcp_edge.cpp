@@ -1,0 +1,89 @@
+#include "edge/tcp/tcp_edge.hpp"
+
+#include <sys/eventfd.h>
+
+#include "base/errors.hpp"
+#include "base/socket_name.hpp"
+#include "edge/listening.hpp"
+#include "edge/tcp/tcp_stream.hpp"
+
+namespace margay::nf {
+namespace {
+
+constexpr unsigned kEventsPerPass = 64;
+constexpr unsigned kAcceptsPerPass = 16;
+/// Descriptors that clients leave for scrapes, and for hosts that reconnect.
+constexpr std::uint64_t kKeptDescriptors = 64;
+
+FileDescriptor make_spare() { return FileDescriptor{eventfd(0, EFD_CLOEXEC)}; }
+
+/// Linux hands out the lowest number that is free.
+bool is_one_of_the_last(const FileDescriptor& socket) {
+  const std::uint64_t limit = descriptor_limit();
+  return static_cast<std::uint64_t>(socket.get()) >= limit - std::min(kKeptDescriptors, limit / 4);
+}
+
+}  // namespace
+
+TcpEdge::TcpEdge(std::vector<TcpListener> listeners, std::deque<Door>& doors,
+                 const std::vector<Connections*>& connections)
+    : listeners_{std::move(listeners)},
+      doors_{doors},
+      connections_{connections},
+      epoll_{checked(epoll_create1(EPOLL_CLOEXEC), "make an epoll set")},
+      spare_{make_spare()} {
+  // An event names a listener by its index, which is smaller than any stream's address.
+  for (std::size_t i = 0; i < listeners_.size(); ++i) {
+    epoll_event wanted{.events = EPOLLIN, .data = {.u64 = i}};
+    checked(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, listeners_[i].socket.get(), &wanted), "watch a socket");
+  }
+}
+
+void TcpEdge::poll(Time now) {
+  std::array<epoll_event, kEventsPerPass> events;  // NOLINT(*-member-init): epoll_wait fills what it reports
+  const int count = epoll_wait(epoll_.get(), events.data(), kEventsPerPass, 0);
+  for (const epoll_event event : std::span{events}.first(static_cast<std::size_t>(std::max(count, 0)))) {
+    if (event.data.u64 < listeners_.size()) {
+      accept_clients(listeners_[event.data.u64], now);
+    } else {
+      static_cast<TcpStream*>(event.data.ptr)->note(event.events);
+    }
+  }
+}
+
+void TcpEdge::accept_clients(const TcpListener& listener, Time now) {
+  Connections& connections = *connections_[listener.service];
+  for (unsigned i = 0; i < kAcceptsPerPass; ++i) {
+    SocketName client;
+    socklen_t size = sizeof client;
+    FileDescriptor socket{accept4(listener.socket.get(), client.get(), &size, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+    if (!socket) {
+      if (errno == EMFILE || errno == ENFILE) refuse_without_descriptor(listener);
+      return;
+    }
+    std::variant<Door::Pass, Closed> verdict = Closed::kNoResources;
+    if (!is_one_of_the_last(socket)) verdict = doors_[listener.service].admit(client.endpoint().address);
+    if (const Closed* refusal = std::get_if<Closed>(&verdict)) {
+      reset_on_close(socket);
+      connections.count_refusal(*refusal);
+      continue;
+    }
+    const int descriptor = socket.get();
+    auto stream = std::make_unique<TcpStream>(std::move(socket), streams_);
+    epoll_event wanted{.events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, .data = {.ptr = stream.get()}};
+    if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &wanted) != 0)
+      stream->fault = Closed::kNoResources;
+    connections.adopt(std::move(stream), std::get<Door::Pass>(std::move(verdict)), now);
+  }
+}
+
+void TcpEdge::refuse_without_descriptor(const TcpListener& listener) {
+  spare_ = {};
+  if (const FileDescriptor socket{accept4(listener.socket.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
+    reset_on_close(socket);
+    connections_[listener.service]->count_refusal(Closed::kNoResources);
+  }
+  spare_ = make_spare();
+}
+
+}  // namespace margay::nf
