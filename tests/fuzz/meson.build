@@ -1,4 +1,12 @@
-fuzz_targets = {'config': shared, 'control': host_core, 'framing': nf_core, 'ring': simulation, 'safetensors': host_core}
+fuzz_targets = {
+  'config': shared,
+  'control': host_core,
+  'framing': nf_core,
+  'pieces': shared,
+  'ring': simulation,
+  'safetensors': host_core,
+  'stream': simulation,
+}
 if dpdk.found()
   fuzz_targets += {'frame': [nf_dpdk, dpdk]}
 endif

@@ -18,8 +18,10 @@ RUNS = {
     "control": 2000,
     "frame": 30_000,
     "framing": 50_000,
+    "pieces": 50_000,
     "ring": 10_000,
     "safetensors": 10_000,
+    "stream": 4000,
 }
 
 
@@ -57,7 +59,7 @@ def test_no_input_breaks_a_promise(name):
         (corpus / f"first-{number}").write_bytes(data)
 
     length = [f"-max_total_time={seconds}"] if seconds else [f"-runs={RUNS[name]}", "-seed=1"]
-    if name in ("control", "frame"):
+    if name in ("control", "frame", "pieces", "stream"):
         length += ["-len_control=0", "-max_len=600"]  # Short inputs get nowhere.
     command = [BUILT / f"{name}-fuzzer", *length, "-timeout=20", f"-artifact_prefix={BUILT}/{name}-", corpus]
     run = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)

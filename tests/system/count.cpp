@@ -2,7 +2,7 @@
 
 /// Answers a uint32 with that many bytes, which count up modulo 251.
 struct Count {
-  explicit Count(margay::Setup& setup) { setup.reply_room(12000); }
+  explicit Count(margay::Setup& setup) { setup.reply_room(setup.arg("room", 12000U, 0U, 1U << 30U)); }
 
   MARGAY_FN static void serve(margay::Batch& batch) {
     batch.each([](margay::Team team, margay::Call call) {

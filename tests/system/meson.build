@@ -8,14 +8,14 @@ flow_recorder = shared_module('flow_recorder', 'flow_recorder.cpp',
 foreach name : [
   'accept', 'addresses', 'beside_linux', 'command_line', 'fragments', 'frames', 'framings', 'groups', 'lifecycle',
   'linux', 'lynx', 'multicast', 'port', 'sockperf', 'telemetry',
-  'ipv6_frames', 'memberships', 'next_hop',
+  'ipv6_frames', 'memberships', 'next_hop', 'tcp', 'tcp_limits',
 ]
   test(
     name,
     python,
     args: [pytest, '--junit-xml', test_results / f'system_@name@.xml', files(f'test_@name@.py')],
     env: test_env,
-    depends: [programs, count_plug_in, flow_recorder],
+    depends: [programs, accumulate_plug_in, count_plug_in, flow_recorder],
     suite: name == 'accept' ? ['system', 'scripts'] : 'system',
     is_parallel: name == 'telemetry',
     timeout: 600,

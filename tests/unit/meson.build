@@ -6,7 +6,7 @@ unit_tests = {
   'shared': [[shared], ['config_addresses', 'config_errors', 'config_scalars', 'config', 'control', 'idler']],
   'host': [[host_core], ['residency', 'safetensors', 'thread_plan']],
   'loop': [[simulation, linux_group],
-           ['edge', 'group', 'many_lanes', 'rdma_choices', 'ring_protocol', 'send_plan', 'staging']],
+           ['edge', 'group', 'many_lanes', 'rdma_choices', 'ring_protocol', 'send_plan', 'staging', 'stream']],
 }
 if dpdk.found()
   unit_tests += {'net': [[nf_dpdk], ['announcer', 'flow_plan', 'fragment_table', 'frame', 'numa', 'waiting_room']]}
