@@ -40,7 +40,7 @@ groups:
       # What a client brings on itself is left out, so that no stranger can raise it with a bad datagram.
       - alert: MargayDroppingRequests
         expr: >-
-          rate(margay_dropped_total{reason!~"bad_request|too_large|not_a_request|not_allowed"}[5m])
+          rate(margay_dropped_total{reason!~"bad_request|too_large|not_a_request|not_allowed|client_gone"}[5m])
           / ignoring (reason) group_left rate(margay_requests_total[5m]) > 0.01
         for: 5m
         labels: {severity: warning}

@@ -22,20 +22,25 @@ idle: poll
 metrics: 127.0.0.1:9464
 network:
   {stack: dpdk, address: [198.18.0.2/24, "2001:2::2/64"], gateway: [198.18.0.1], port: 0,
-   mac: "02:00:00:00:00:0a", mtu: 9000, vlan: 7, isolate: auto, allow: [198.18.0.0/15]}
+   linux_address: [127.0.0.1], mac: "02:00:00:00:00:0a", mtu: 9000, vlan: 7, isolate: auto,
+   allow: [198.18.0.0/15]}
 hosts:
   - {name: a, link: verbs, endpoint: "198.19.0.1:7471", backend: cuda, device: 0, key_file: a.key,
      max_dpus: 1, threads: 2, lost_after: 1s, stuck_after: 30s,
      rdma: {rings_in: gpu, flush: auto, mlx5dv: true, traffic_class: 0, send_queue: 64, read_depth: 4}}
   - {name: b, link: shm, endpoint: /run/b.sock, backend: cpu, key_file: a.key}
 services:
-  - {name: s, udp_port: 7000, kernel: echo, framing: raw, reply: true, max_request: 1024, batch: 8,
+  - {name: s, udp_port: 7000, kernel: echo, framing: raw, reply: true, batch: 8,
      backlog: 64, dispatch: flow, timeout: 5s, idempotent: false, args: {a: 1}}
   - {name: t, udp_port: 7001, kernel: echo, framing: sockperf, header_bytes: 16, multicast: [239.1.2.3],
      reply_to: "198.18.0.9:9000"}
+  - {name: u, tcp_port: 7000, kernel: echo, framing: raw, length_bytes: 2, max_request: 1024,
+     backlog_bytes: 2097152, max_connections: 8, idle_timeout: 1s, message_timeout: 1s}
+  - {name: v, rdma_port: 7000, kernel: echo, framing: margay}
 groups:
   - {lcore: 0, queue: 0, udp_ports: [7000, 7001],
-     rings: [{service: s, host: a, count: 1, bytes: 1048576}, {service: t, host: b}]}
+     rings: [{service: s, host: a, count: 1, bytes: 1048576}, {service: t, host: b},
+             {service: u, host: b}, {service: v, host: b}]}
 """)
 ABSENT = object()
 

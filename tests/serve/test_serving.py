@@ -40,7 +40,7 @@ def test_lenet_answers_a_user_with_no_capability_as_soon_as_it_says_so(user):
     assert re.match(
         r"Host local has \d+ workers?, using the cpu backend, since there is no usable GPU: ", host
     )
-    assert service == "Serving lenet on 127.0.0.1:7070 (UDP). Try:"
+    assert service == "Serving lenet on 127.0.0.1:7070 (UDP, TCP). Try:"
     assert call.startswith("  margay call 127.0.0.1:7070 ")
 
 

@@ -94,7 +94,9 @@ Role examine_dpu(const config::Config& config, const Facts& facts) {
     if (const auto& key = facts.keys[index]) add(role, "key_file", check_key(*key), &config.hosts[index]);
   }
   add(role, "kernel_names", check_kernel_names(config));
-  if (verbs_hosts.empty()) return role;
+  const bool has_rdma_clients = std::ranges::any_of(
+      config.services, [](const config::Service& service) { return service.rdma_port.has_value(); });
+  if (verbs_hosts.empty() && !has_rdma_clients) return role;
 
   add(role, "memlock",
       check_memlock(facts.lockable_bytes, mirrors, uses_dpdk && has_nic ? packet_bytes(config) : 0));
