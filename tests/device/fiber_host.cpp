@@ -16,6 +16,7 @@ std::unique_ptr<host::Runner> runner_for(const FiberHost::Options& options, host
   service.where = "test";
   service.kernel = options.plug_in;
   service.max_request = options.max_body;
+  service.tcp_port = 1;  // It allows wide batches.
   service.batch = options.max_batch;
   service.args = options.args;
   return host::make_runner({}, host, service, device);

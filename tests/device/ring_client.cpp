@@ -9,26 +9,39 @@ bool overlap(std::uint32_t at, std::uint32_t bytes, std::uint32_t other_at, std:
   return at < other_at + other_bytes && other_at < at + bytes;
 }
 
+ring::BatchHeader write_batch(std::byte* to, const ring::WorkerLayout& layout,
+                              const std::vector<DeviceRequest>& requests, std::uint32_t sequence,
+                              std::vector<ring::Ticket>& tickets) {
+  const auto size_of = [](const DeviceRequest& request) {
+    return static_cast<std::uint32_t>(request.body.size());
+  };
+  const auto copy = [](const DeviceRequest& request, std::byte* place) {
+    request.body.copy(reinterpret_cast<char*>(place), request.body.size());
+  };
+  ring::BatchBudget budget{layout.shape, layout.requests.batch_cap, layout.replies.batch_cap};
+  if (requests.size() == 1 && budget.takes_wide(size_of(requests[0]))) {
+    copy(requests[0], to + ring::kWideBodyAt);
+    return ring::write_wide_table(to, layout.shape, size_of(requests[0]), requests[0].flow, sequence,
+                                  tickets.emplace_back());
+  }
+  for (const DeviceRequest& request : requests) {
+    if (!budget.take(size_of(request))) throw Error{"the batch is too large for the rings"};
+  }
+  ring::BatchWriter writer{to, budget.count(), layout.shape};
+  for (const DeviceRequest& request : requests)
+    copy(request, writer.add(size_of(request), request.flow, tickets.emplace_back()));
+  return writer.finish(sequence);
+}
+
 }  // namespace
 
 std::byte* RingClient::stage(const std::vector<DeviceRequest>& requests) {
   if (batches_.size() == ring::kBatchesPerWorker) return nullptr;
-  ring::BatchBudget budget{layout_.shape, layout_.requests.batch_cap, layout_.replies.batch_cap};
-  for (const DeviceRequest& request : requests) {
-    if (!budget.take(static_cast<std::uint32_t>(request.body.size())))
-      throw Error{"the batch is too large for the rings"};
-  }
-
   // It is written aside first, since only then is its size known.
   std::vector<std::byte> bytes(layout_.requests.batch_cap);
-  ring::BatchWriter writer{bytes.data(), budget.count(), layout_.shape};
   Batch batch{{}, request_at_, reply_at_, {}};
-  for (const auto& [body, flow] : requests) {
-    std::byte* place =
-        writer.add(static_cast<std::uint32_t>(body.size()), flow, batch.tickets.emplace_back());
-    body.copy(reinterpret_cast<char*>(place), body.size());
-  }
-  const ring::BatchHeader header = batch.header = writer.finish(staged_ + 1);
+  const ring::BatchHeader header = batch.header =
+      write_batch(bytes.data(), layout_, requests, staged_ + 1, batch.tickets);
   for (const Batch& other : batches_) {
     if (overlap(request_at_, header.request_bytes, other.request_at, other.header.request_bytes) ||
         overlap(reply_at_, header.reply_bytes, other.reply_at, other.header.reply_bytes)) {
@@ -63,7 +76,7 @@ std::vector<DeviceAnswer> RingClient::collect() {
     const ring::Result result = ring::read_result(replies, ticket);
     if (!ring::sound(result, ticket)) throw Error{"a worker wrote a result that a DPU would refuse"};
     answers.push_back(
-        {result.outcome, {reinterpret_cast<const char*>(replies + ticket.room_at), result.reply_bytes}});
+        {result.ending(), {reinterpret_cast<const char*>(replies + ticket.room_at), result.bytes()}});
   }
   return answers;
 }

@@ -84,6 +84,23 @@ TEST_P(GpuWorker, CopiesBodiesOfOddLengthsUpToAWholeDatagram) {
     expect_echoed(worker, {request_of(1471), request_of(bytes), request_of(1)});
 }
 
+TEST_P(GpuWorker, ServesWideBatchesAmongOthersAndChecksTheirLengths) {
+  FiberHost::Worker& worker = start(3, 140'000);
+  for (const unsigned bytes : {ring::kMaxBody + 1, 65536U, 131'073U}) {
+    expect_echoed(worker, {request_of(bytes)});
+    expect_echoed(worker, {request_of(5), request_of(20)});
+  }
+  for (const auto upper_half : {&ring::Descriptor::body_at, &ring::Descriptor::room_at}) {
+    auto* table = reinterpret_cast<ring::Descriptor*>(worker.rings.stage({request_of(131'071)}));
+    table[1].*upper_half = 0xFFFF;  // With its position, the length wraps to a small one.
+    worker.rings.publish();
+    host_->run_until([&] { return worker.orders.violated() || worker.rings.has_answers(); });
+    host_->settle();
+    ASSERT_FALSE(worker.rings.has_answers());
+    host_->lend(worker);
+  }
+}
+
 TEST_P(GpuWorker, ServesFromRingsTooSmallForItsFirstReadOfTheTable) {
   FiberHost::Worker& worker = start(1, 5);
   while (worker.rings.wraps() < 2 && !HasFailure()) expect_echoed(worker, batch_of(1));

@@ -26,7 +26,7 @@ def plug_in(name):
 
 
 def service(kernel, count=1, ring_bytes=None, **keys):
-    """A service with its workers. `Layout` gives it a name and a port."""
+    """A service with its workers. `Layout` gives it a name and a port, which `tcp=True` makes a TCP one too."""
     rings = {"count": count} | ({"bytes": ring_bytes} if ring_bytes else {})
     limit = {"max_request": 1472} if ring_bytes else {}  # A ring must hold the largest request.
     return {"kernel": kernel, "framing": "margay", "rings": rings, **limit, **keys}
@@ -40,8 +40,9 @@ def try_kernel(*arguments, backend="cpu", stdin=b"", cwd=None):
 def free_ports():
     for port in random.sample(SERVICE_PORTS, len(SERVICE_PORTS)):
         with suppress(OSError):
-            with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as trial:
-                trial.bind((ADDRESS, port))
+            for kind in socket.SOCK_DGRAM, socket.SOCK_STREAM:
+                with socket.socket(socket.AF_INET, kind) as trial:
+                    trial.bind((ADDRESS, port))
             yield port
 
 
@@ -56,6 +57,8 @@ class Layout:
         entries, rings = [], []
         for name, keys in services.items():
             entry = {"name": name, "udp_port": self.ports[name], "timeout": f"{self.patience_s}s", **keys}
+            if entry.pop("tcp", False):
+                entry["tcp_port"] = self.ports[name]
             rings.append({"service": name, "host": config.DEFAULT_HOST, **entry.pop("rings")})
             entries.append(entry)
         hosts = [config.host(backend=backend, **host_keys)]

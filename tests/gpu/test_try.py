@@ -23,8 +23,9 @@ def write_requests(folder, *bodies):
     return paths
 
 
-def test_standard_input_is_one_request_up_to_a_whole_datagram(backend):
-    body = (bytes(range(251)) * 261)[:65507]
+@pytest.mark.parametrize("size", [65507, 65508, 2**24])
+def test_standard_input_is_one_request_up_to_a_whole_message(backend, size):
+    body = (bytes(range(251)) * 66842)[:size]
     assert output_of("echo", stdin=body, backend=backend) == body
 
 
@@ -123,7 +124,7 @@ def test_a_kernel_that_never_ends_is_given_up():
         (["echo", "--as", "f64"], 2, "f64 not in"),
         (["echo", "--timeout", "0"], 2, "--timeout"),
         (["echo", "request.bin", "--text", "a"], 2, "excludes"),
-        (["echo", "--text", "x" * 65508], 2, "longer than the 65507 bytes"),
+        (["echo", "/dev/zero"], 2, "longer than the 16777216 bytes"),
         (["echo", "--text", "abc", "--as", "i32"], 1, "try --as hex"),
     ],
 )

@@ -117,6 +117,22 @@ TEST(ConfigErrors, AValueOfTheWrongShapeIsDescribed) {
   });
 }
 
+TEST(ConfigErrors, AKeyOfConnectionsSaysWhatItNeeds) {
+  expect_refused({
+      {"batch: 32", "rdma_port: 1", 13, "services[0].rdma_port:", "framing: margay"},
+      {"batch: 32", "length_bytes: 2", 13, "services[0].length_bytes:", "raw framing and a tcp_port"},
+      {"batch: 32", "max_connections: 2", 13, "services[0].max_connections:", "a tcp_port or an rdma_port"},
+      {"batch: 32", "max_request: 1MiB", 13, "services[0].max_request:", "with a tcp_port"},
+      {"udp_port: 11112", "tcp_port: 1, max_request: 17MiB", 14, "services[1].max_request:", "16MiB"},
+      {"udp_port: 11112", "tcp_port: 1, max_request: 1MiB, backlog_bytes: 1MiB", 14,
+       "services[1].backlog_bytes:", "twice max_request"},
+      {"udp_port: 11112", "tcp_port: 1, multicast: 239.1.2.3", 14,
+       "services[1].multicast:", "with a udp_port"},
+      {"batch: 32\n  - {", "tcp_port: 1\n  - {tcp_port: 1, ", 14,
+       "services[1].tcp_port:", "TCP port 1 is already used"},
+  });
+}
+
 TEST(ConfigErrors, ANumberOutOfRangeGetsTheRange) {
   expect_refused({
       {"1500", "575", 4, "network.mtu:", "576 to 9600"},
