@@ -26,7 +26,7 @@ def plug_in(name):
 
 
 def service(kernel, count=1, ring_bytes=None, **keys):
-    """A service with its workers. `Layout` gives it a name and a port, which `tcp=True` makes a TCP one too."""
+    """A service with its workers. `Layout` gives it a name and a port; with `tcp=True`, a TCP one too."""
     rings = {"count": count} | ({"bytes": ring_bytes} if ring_bytes else {})
     limit = {"max_request": 1472} if ring_bytes else {}  # A ring must hold the largest request.
     return {"kernel": kernel, "framing": "margay", "rings": rings, **limit, **keys}

@@ -182,7 +182,7 @@ def test_a_terminal_that_closes_ends_it_unless_it_runs_under_nohup(user, nohup):
     command = [
         "setsid",
         "--ctty",
-        *user.command(*["env", "--ignore-signal=HUP"] * nohup, "margay", "serve", "echo"),
+        *user.command("env", f"--{'ignore' if nohup else 'default'}-signal=HUP", "margay", "serve", "echo"),
     ]
     with (
         log.open("w") as output,
