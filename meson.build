@@ -23,6 +23,7 @@ shared_data = get_option('datadir') / 'margay'
 
 subdir('shared')
 subdir('dpu_nf')
+subdir('clients/c')
 subdir('cli')
 subdir('tools')
 if build_host

@@ -11,7 +11,7 @@ test_results = meson.project_build_root() / 'test-results'
 test_env = environment({'MARGAY_BUILD_DIR': meson.project_build_root()})
 test_env.prepend('PYTHONPATH', meson.project_source_root() / 'tools/lib', meson.project_source_root() / 'tools',
                  meson.project_source_root() / 'clients/python', meson.current_source_dir())
-programs = [margay_nf, margay_host, margay_cli]
+programs = [margay_nf, margay_host, margay_cli, client_library]
 test_support = include_directories('.')
 
 simulation = declare_dependency(

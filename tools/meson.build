@@ -2,7 +2,7 @@
 margay_cli = executable('margay', cli_sources,
   include_directories: '../cli',
   implicit_include_directories: false,
-  dependencies: [shared, cli11, cli_libraries],
+  dependencies: [client_core, shared, cli11, cli_libraries],
   override_options: cold,
   install: true,
 )

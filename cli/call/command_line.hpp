@@ -20,7 +20,7 @@ class CommandLine {
     command.add_option("--file", options_.file, "Read the body from here; - is standard input")
         ->type_name("FILE")
         ->excludes(body);
-    command.add_option("--timeout", options_.timeout, "How long to wait for the reply")
+    command.add_option("--timeout", options_.timeout, "How long to wait for the connection and the reply")
         ->type_name("TIME")
         ->capture_default_str();
     command.add_flag("--hex", options_.hex,

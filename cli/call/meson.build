@@ -1,4 +1,4 @@
 cli_sources += files('command.cpp', 'display.cpp')
 
 # Shared with `load` and `top`.
-cli_sources += files('../client/io.cpp', '../client/peer.cpp', '../client/target.cpp', '../client/wire.cpp')
+cli_sources += files('../client/io.cpp', '../client/target.cpp')

@@ -9,7 +9,8 @@ namespace margay::client {
 inline void add_target_options(CLI::App& command, TargetOptions& options) {
   command
       .add_option("target", options.target,
-                  "HOST:PORT, by default 127.0.0.1:7070; or with --config the name of a service")
+                  "HOST:PORT for UDP, by default 127.0.0.1:7070; tcp://HOST:PORT; rdma://HOST:PORT; or with "
+                  "--config the name of a service")
       ->type_name("");
   CLI::Option* config =
       command.add_option("--config", options.config_file, "Take the address and framing from this YAML file")
@@ -20,6 +21,12 @@ inline void add_target_options(CLI::App& command, TargetOptions& options) {
   command.add_option("--header-bytes", options.header_bytes, "The sockperf header's size; by default 14")
       ->type_name("N")
       ->check(CLI::IsMember({"14", "16"}))
+      ->excludes(config);
+  command
+      .add_option("--length-bytes", options.length_bytes,
+                  "The size of a raw message's length on TCP; by default 4")
+      ->type_name("N")
+      ->check(CLI::IsMember({"2", "4"}))
       ->excludes(config);
   command
       .add_option("--interface", options.interface, "Send by this interface, as a multicast group may need")

@@ -7,10 +7,9 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
-#include "client/io.hpp"
-#include "client/peer.hpp"
 #include "config/reader.hpp"
 #include "config/scalars.hpp"
+#include "core/udp.hpp"
 
 namespace margay::client {
 namespace {
@@ -23,34 +22,63 @@ unsigned interface_named(const std::optional<std::string>& name) {
   throw UsageError{"--interface: this machine has no interface {}", config::shown(*name)};
 }
 
-/// The first address that this machine has a route to. With none, sending to the first will tell why.
-IpEndpoint choose_address(const config::Network& network, std::uint16_t port, unsigned interface) {
-  for (const IpNetwork& own : network.addresses) {
-    if (const IpEndpoint address{own.address.or_loopback(), port}; has_route(address, interface))
-      return address;
+bool has_route(const IpAddress& address, unsigned interface) {
+  try {
+    return static_cast<bool>(connect_udp({address, 1}, interface));
+  } catch (const Error&) {
+    return false;
   }
-  return {network.addresses.front().address.or_loopback(), port};
+}
+
+/// The first address that this machine has a route to. With none, sending to the first will tell why.
+IpAddress choose_address(const config::Network& network, Transport transport, unsigned interface) {
+  // A DPDK port may own the other addresses, and it answers only UDP.
+  std::vector<IpAddress> addresses =
+      transport == Transport::kUdp ? std::vector<IpAddress>{} : network.linux_addresses;
+  for (const IpNetwork& own : network.addresses) addresses.push_back(own.address);
+  for (const IpAddress& address : addresses) {
+    if (has_route(address.or_loopback(), interface)) return address.or_loopback();
+  }
+  return addresses.front().or_loopback();
+}
+
+const config::Service& service_named(const config::Config& config, std::string_view name,
+                                     const std::string& file) {
+  const auto service = std::ranges::find(config.services, name, &config::Service::name);
+  if (service != config.services.end()) return *service;
+  std::vector<std::string> names;
+  for (const config::Service& each : config.services) names.push_back(each.name);
+  if (name.empty()) throw UsageError{"name a service of {}: {}", in_quotes(file), listed(names)};
+  throw UsageError{"{} has no service {}; name one of {}", in_quotes(file), config::shown(name),
+                   listed(names)};
+}
+
+std::uint16_t port_of(const config::Service& service, Transport transport) {
+  const std::optional<std::uint16_t> port = transport == Transport::kUdp   ? service.udp_port
+                                            : transport == Transport::kTcp ? service.tcp_port
+                                                                           : service.rdma_port;
+  if (!port) throw UsageError{"the service {} has no {}_port", service.name, name_of(transport)};
+  return *port;
 }
 
 Target from_config(const std::string& file, const TargetOptions& options) {
   const config::Config config = config::read_file(file);
-  const auto service =
-      std::ranges::find(config.services, options.target.value_or(""), &config::Service::name);
-  if (service == config.services.end()) {
-    std::vector<std::string> names;
-    for (const config::Service& each : config.services) names.push_back(each.name);
-    if (!options.target) throw UsageError{"name a service of {}: {}", in_quotes(file), listed(names)};
-    throw UsageError{"{} has no service {}; name one of {}", in_quotes(file), config::shown(*options.target),
-                     listed(names)};
-  }
-  const unsigned interface = interface_named(options.interface);
-  return {.address = choose_address(config.network, service->udp_port.value_or(0), interface),
-          .interface = interface,
-          .framing = service->framing,
-          .header_bytes = service->header_bytes,
-          .max_body = service->max_body(),
-          .one_way = options.one_way || !service->reply,
-          .reply_to = service->reply_to};
+  std::string_view name = options.target ? std::string_view{*options.target} : "";
+  Target target;
+  target.transport = take_scheme(name);
+  const config::Service& service = service_named(config, name, file);
+  if (!target.is_connected() && !service.udp_port)
+    target.transport = service.tcp_port ? Transport::kTcp : Transport::kRdma;
+  target.interface = interface_named(options.interface);
+  target.address = {choose_address(config.network, target.transport, target.interface),
+                    port_of(service, target.transport)};
+  target.framing = service.framing;
+  target.header_bytes = service.header_bytes;
+  target.length_bytes = service.length_bytes;
+  target.max_body = std::min<std::size_t>(service.max_body(), target.body_limit());
+  target.one_way = options.one_way || !service.reply;
+  if (!target.is_connected()) target.reply_to = service.reply_to;
+  return target;
 }
 
 Framing framing_named(const std::optional<std::string>& name) {
@@ -61,36 +89,44 @@ Framing framing_named(const std::optional<std::string>& name) {
   throw UsageError{"--framing: {} is not raw, sockperf or margay", config::shown(*name)};
 }
 
-SocketName peer_named(const std::optional<std::string>& word) {
-  if (!word) return SocketName{kDefaultAddress};
-  if (const auto peer = parse_peer(*word)) return *peer;
+Destination destination_named(const std::optional<std::string>& word) {
+  if (!word) return {.address = kDefaultAddress};
+  if (const auto destination = parse_destination(*word)) return *destination;
   throw UsageError{
-      "{} is not a HOST:PORT such as 127.0.0.1:7070 or [::1]:7070; to name a service, add --config FILE",
+      "{} is not a HOST:PORT such as 127.0.0.1:7070, [::1]:7070, tcp://127.0.0.1:7070 or "
+      "rdma://192.0.2.1:7071; "
+      "to name a service, add --config FILE",
       config::shown(*word)};
 }
 
 Target from_address(const TargetOptions& options) {
-  const SocketName peer = peer_named(options.target);
-  const Framing framing = framing_named(options.framing);
-  std::size_t header_bytes = framing == Framing::kMargay ? 16 : 0;
-  if (framing == Framing::kSockperf) {
-    header_bytes = options.header_bytes.value_or(14);
-  } else if (options.header_bytes) {
+  Target target{destination_named(options.target), 0, options.one_way, std::nullopt};
+  target.framing = framing_named(options.framing);
+  if (target.transport == Transport::kRdma && target.framing != Framing::kMargay)
+    throw UsageError{"--framing: RDMA carries only the margay framing"};
+  if (options.header_bytes && target.framing != Framing::kSockperf)
     throw UsageError{"--header-bytes is only for --framing sockperf"};
-  }
-  return {.address = peer.endpoint(),
-          .interface = options.interface ? interface_named(options.interface) : peer.interface(),
-          .framing = framing,
-          .header_bytes = header_bytes,
-          .max_body = kMaxDatagram - header_bytes,
-          .one_way = options.one_way,
-          .reply_to = std::nullopt};
+  if (options.length_bytes && (target.framing != Framing::kRaw || target.transport != Transport::kTcp))
+    throw UsageError{"--length-bytes is only for --framing raw, with a tcp:// target"};
+  if (target.framing != Framing::kMargay)
+    target.header_bytes = target.framing == Framing::kRaw ? 0 : options.header_bytes.value_or(14);
+  target.length_bytes = options.length_bytes.value_or(4);
+  if (options.interface) target.interface = interface_named(options.interface);
+  target.max_body = target.body_limit();
+  return target;
 }
+
+bool needs_interface(const IpAddress& address) { return address.is_multicast() || address.is_link_local(); }
 
 }  // namespace
 
 Target resolve(const TargetOptions& options) {
-  return options.config_file ? from_config(*options.config_file, options) : from_address(options);
+  const Target target =
+      options.config_file ? from_config(*options.config_file, options) : from_address(options);
+  if (options.interface && target.transport == Transport::kRdma && !needs_interface(target.address.address))
+    throw UsageError{
+        "--interface: RDMA follows Linux's routes, so it takes one only for a link-local address"};
+  return target;
 }
 
 void note_diverted_replies(const Target& target) {
@@ -101,9 +137,17 @@ void note_diverted_replies(const Target& target) {
 }
 
 const char* remedy_for_refusal(const Target& target) {
-  return target.address == kDefaultAddress
+  return target.address == kDefaultAddress && target.transport != Transport::kRdma
              ? "; start a service with `margay serve`, or name another HOST:PORT"
              : "";
+}
+
+std::string with_remedy(const Failure& failure, const Target& target) {
+  const std::string cause = failure.what();
+  if (failure.fault() == Fault::kRefused) return cause + remedy_for_refusal(target);
+  const bool lacks_interface =
+      failure.fault() == Fault::kSystem && target.interface == 0 && needs_interface(target.address.address);
+  return lacks_interface ? cause + "; name the way out with --interface" : cause;
 }
 
 const char* name_of(Framing framing) {
@@ -113,9 +157,10 @@ const char* name_of(Framing framing) {
 
 void check_fits(const Target& target, std::size_t body_bytes, std::string_view what) {
   if (body_bytes <= target.max_body) return;
-  const bool by_udp = target.max_body + target.header_bytes == kMaxDatagram;
-  throw UsageError{"{} is too large: {} leaves {} bytes for a body", what,
-                   by_udp ? "a UDP datagram" : "the service's max_request", target.max_body};
+  const bool by_transport = target.max_body == target.body_limit();
+  throw UsageError{"{} is too large: {} leaves {} bytes for a body{}", what,
+                   by_transport ? target.limited_by() : "the service's max_request", target.max_body,
+                   by_transport && !target.is_connected() ? "; a tcp:// target takes up to 16 MiB" : ""};
 }
 
 }  // namespace margay::client

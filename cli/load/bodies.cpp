@@ -11,13 +11,16 @@ namespace {
 
 constexpr std::size_t kMostMebibytes = 256;
 constexpr std::size_t kMostRecords = 1'000'000;
+/// Two of the largest bodies.
+constexpr std::size_t kMostRandomBytes = 2 * client::kMaxMessage;
 
 /// They differ, so that a check notices a reply with another request's body.
 std::vector<std::string> random_bodies(const Options& options, const Plan& plan) {
   const std::size_t size = size_option("--size", options.size, 0);
   client::check_fits(plan.target, size, "--size");
   std::mt19937_64 random{plan.seed};
-  std::vector<std::string> bodies(256, std::string(size, '\0'));
+  const std::size_t count = std::min<std::size_t>(256, kMostRandomBytes / std::max<std::size_t>(size, 1));
+  std::vector<std::string> bodies(count, std::string(size, '\0'));
   for (std::string& body : bodies) {
     for (char& byte : body) byte = static_cast<char>(random());
   }
@@ -63,7 +66,7 @@ Bodies::Bodies(const Options& options, const Plan& plan) : echo_{options.expect_
                   : read_records(options.body_files, record_option("--record-size", options.record_size),
                                  plan.target);
   client::Target any_size = plan.target;  // max_request does not bound a reply.
-  any_size.max_body = client::kMaxDatagram - any_size.header_bytes;
+  any_size.max_body = any_size.body_limit();
   replies_ = read_records(options.expected_files,
                           record_option("--expect-record-size", options.expected_record_size), any_size);
   if (replies_.size() > 1 && replies_.size() != count()) {

@@ -11,7 +11,11 @@ namespace {
 
 Result run_step(const Plan& plan, const Bodies& bodies, std::size_t step) {
   const ProgressBar bar{plan, step};
-  return generate(plan, bodies, plan.rates[step], [&](const Result& so_far) { bar.show(so_far); });
+  try {
+    return generate(plan, bodies, plan.rates[step], [&](const Result& so_far) { bar.show(so_far); });
+  } catch (const client::Failure& failure) {
+    throw Error{"{}", client::with_remedy(failure, plan.target)};
+  }
 }
 
 int exit_status(const std::vector<Result>& results) {
@@ -40,7 +44,7 @@ int run(const Options& options) {
   if (options.json) print_json(plan, results);
   if (plot) {
     plot->draw(options.title.value_or("Latency against throughput: " +
-                                      options.target.target.value_or(to_string(plan.target.address))),
+                                      options.target.target.value_or(client::name_of(plan.target))),
                describe(plan, bodies), results);
   }
   return exit_status(results);

@@ -3,7 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "client/command_line.hpp"
-#include "client/peer.hpp"
+#include "core/destination.hpp"
 #include "load/command.hpp"
 
 namespace margay::load {
@@ -56,10 +56,10 @@ class CommandLine {
     add_with_default("--arrivals", "KIND", options_.arrivals, "How requests are spaced")
         ->check(CLI::IsMember({"poisson", "fixed"}));
     add_with_default("--seed", "N", options_.seed, "For the arrivals and the bodies of --size");
-    add_with_default("--flows", "N", options_.flows, "How many source ports");
+    add_with_default("--flows", "N", options_.flows, "How many source ports, or connections");
     add_with_default("--timeout", "TIME", options_.timeout, "How long to wait for a reply");
     add_with_default("--spin", "TIME", options_.spin, "Stop sleeping this long before a request is due");
-    add_with_default("--receive-buffer", "BYTES", options_.receive_buffer, "For each flow's socket");
+    add_with_default("--receive-buffer", "BYTES", options_.receive_buffer, "For each UDP flow's socket");
   }
 
   void add_bodies() {

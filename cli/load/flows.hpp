@@ -1,21 +1,18 @@
 #pragma once
 
-#include <sys/epoll.h>
-#include <sys/socket.h>
-
-#include <array>
 #include <functional>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
-#include <vector>
 
-#include "base/handles.hpp"
 #include "framing/framing.hpp"
 #include "load/plan.hpp"
+#include "load/result.hpp"
 
 namespace margay::load {
 
-/// One socket for each flow, sent to and read in bursts. Only `wait` blocks.
+/// A socket or a connection for each flow, sent to and read in bursts. Only `wait` and `finish` block.
 class Flows {
  public:
   static constexpr std::size_t kBurst = 32;
@@ -24,40 +21,25 @@ class Flows {
     framing::Header header{};
     std::string_view body;
   };
-  using Receiver = std::function<void(std::size_t flow, std::string_view datagram, Time now)>;
+  using Receiver = std::function<void(std::size_t flow, std::string_view message, Time now)>;
 
-  explicit Flows(const Plan& plan);
+  virtual ~Flows() = default;
 
+  /// Each flow in turn. None once every connection has ended.
+  virtual std::optional<std::size_t> next() = 0;
   /// Returns how many of the first it sent.
-  std::size_t send(std::size_t flow, std::span<Request> burst);
+  virtual std::size_t send(std::size_t flow, std::span<Request> burst) = 0;
   /// Passes on what has come, up to a bound. False if nothing had.
-  bool receive(const Receiver& receiver);
+  virtual bool receive(const Receiver& receiver) = 0;
   /// Returns early when something comes.
-  void wait(Duration limit) const;
-
-  /// Datagrams that came and found a socket's buffer full.
-  [[nodiscard]] std::uint64_t drops() const;
-  /// The latest errno, or 0.
-  [[nodiscard]] int error() const { return error_; }
-  /// Whether a socket was ever too full to take a request.
-  [[nodiscard]] bool filled() const { return filled_; }
-
- private:
-  /// The count that sendmmsg or recvmmsg returned, or 0 with its error noted.
-  std::size_t moved(int count);
-
-  std::size_t header_bytes_;
-  FileDescriptor epoll_;
-  std::vector<FileDescriptor> sockets_;
-  int error_ = 0;
-  bool filled_ = false;
-
-  std::vector<epoll_event> ready_;
-  std::vector<char> room_;
-  std::vector<iovec> incoming_parts_;
-  std::vector<mmsghdr> incoming_;
-  std::array<std::array<iovec, 2>, kBurst> outgoing_parts_{};
-  std::array<mmsghdr, kBurst> outgoing_{};
+  virtual void wait(Duration limit) const = 0;
+  [[nodiscard]] virtual bool has_ended(std::size_t flow) const = 0;
+  /// Call it last. It completes the result's account of the sockets.
+  virtual void finish(const Receiver& receiver) = 0;
 };
+
+/// They note the troubles of their sockets in `result`.
+[[nodiscard]] std::unique_ptr<Flows> open_datagram_flows(const Plan& plan, Result& result);
+[[nodiscard]] std::unique_ptr<Flows> open_connection_flows(const Plan& plan, Result& result);
 
 }  // namespace margay::load

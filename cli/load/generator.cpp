@@ -1,11 +1,13 @@
 #include "load/generator.hpp"
 
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include <deque>
 #include <random>
 #include <utility>
 
+#include "base/errors.hpp"
 #include "base/program.hpp"
 #include "load/flows.hpp"
 #include "load/tracker.hpp"
@@ -16,6 +18,20 @@ namespace {
 constexpr Duration kTick = std::chrono::milliseconds{100};
 /// How long to leave a socket that took nothing.
 constexpr Duration kBackOff = std::chrono::microseconds{50};
+
+std::unique_ptr<Flows> open_flows(const Plan& plan, Result& result) {
+  constexpr std::size_t kOtherFiles = 16;
+  const std::size_t needed = plan.flows * (plan.target.transport == client::Transport::kRdma ? 2 : 1);
+  rlimit files{};
+  checked(getrlimit(RLIMIT_NOFILE, &files), "read the limit on open files");
+  if (files.rlim_max < needed + kOtherFiles) {
+    throw Error{"{} flows need {} sockets, but the limit on open files is {}; raise `ulimit -Hn`", plan.flows,
+                needed, files.rlim_max};
+  }
+  files.rlim_cur = files.rlim_max;
+  checked(setrlimit(RLIMIT_NOFILE, &files), "raise the limit on open files");
+  return plan.target.is_connected() ? open_connection_flows(plan, result) : open_datagram_flows(plan, result);
+}
 
 /// When each request is due, from the start.
 class Arrivals {
@@ -43,12 +59,12 @@ class Generator {
         result_{result},
         planned_{plan.requests(result.rate)},
         arrivals_{plan, result.rate},
-        flows_{plan},
+        flows_{open_flows(plan, result)},
         tracker_{plan, bodies, result} {}
 
   void run(const std::function<void(const Result&)>& on_tick) {
-    const Flows::Receiver receiver = [this](std::size_t flow, std::string_view datagram, Time now) {
-      if (tracker_.received(flow, datagram, now)) result_.elapsed = now - start_;
+    const Flows::Receiver receiver = [this](std::size_t flow, std::string_view message, Time now) {
+      if (tracker_.received(flow, message, now)) result_.elapsed = now - start_;
     };
     start_ = Clock::now();
     look_ahead();
@@ -56,7 +72,7 @@ class Generator {
     while (!due_.empty() || result_.pending > 0) {
       const Time now = Clock::now();
       const bool blocked = !send_due(now);
-      const bool heard = flows_.receive(receiver);
+      const bool heard = flows_->receive(receiver);
       tracker_.expire(now);
       if (now >= next_tick) {
         next_tick = now + kTick;
@@ -65,17 +81,16 @@ class Generator {
           due_.clear();
         }
         give_up_if_far_behind(now);
+        abandon_failed_connections();
         on_tick(result_);
       }
       if (!heard) rest_until(blocked ? now + kBackOff : next_work(next_tick));
     }
     // What is still in the sockets is late or a duplicate. The bound is for a target that never stops.
-    for (const Time end = Clock::now() + kTick; flows_.receive(receiver) && Clock::now() < end;) {
+    for (const Time end = Clock::now() + kTick; flows_->receive(receiver) && Clock::now() < end;) {
     }
     if (wait_for_stop_signal(Duration::zero())) result_.interrupted = true;
-    result_.socket_drops = flows_.drops();
-    result_.socket_error = flows_.error();
-    result_.sockets_filled = flows_.filled();
+    flows_->finish(receiver);
   }
 
  private:
@@ -91,13 +106,19 @@ class Generator {
     for (; count < due_.size() && due_[count] <= now; ++count) {
       const std::uint64_t number = result_.sent + count;
       const std::string_view body = bodies_.request(number);
-      burst_[count] = {client::request_header(plan_.target, tracker_.id_of(number), body.size()), body};
+      burst_[count] = {
+          client::request_header(plan_.target, tracker_.id_of(number), body.size(), plan_.target.one_way),
+          body};
     }
     if (count == 0) return true;
-    const std::size_t flow = bursts_++ % plan_.flows;
-    count = flows_.send(flow, std::span{burst_}.first(count));
+    const std::optional<std::size_t> flow = flows_->next();
+    if (!flow) {
+      give_up();
+      return true;
+    }
+    count = flows_->send(*flow, std::span{burst_}.first(count));
     if (count == 0) return false;
-    for (; count > 0; --count, due_.pop_front()) tracker_.sent(flow, due_.front(), now);
+    for (; count > 0; --count, due_.pop_front()) tracker_.sent(*flow, due_.front(), now);
     result_.elapsed = result_.sending = now - start_;
     look_ahead();
     return true;
@@ -106,9 +127,17 @@ class Generator {
   /// So that a rate out of reach does not run on and on.
   void give_up_if_far_behind(Time now) {
     const double overtime = seconds(now - start_) - static_cast<double>(planned_) / result_.rate;
-    if (due_.empty() || overtime < 1 || seconds(now - due_.front()) < 1) return;
+    if (!due_.empty() && overtime >= 1 && seconds(now - due_.front()) >= 1) give_up();
+  }
+
+  void give_up() {
     result_.unsent = planned_ - result_.sent;
     due_.clear();
+  }
+
+  void abandon_failed_connections() {
+    if (std::exchange(abandoned_, result_.failed_connections) == result_.failed_connections) return;
+    tracker_.abandon([this](std::size_t flow) { return flows_->has_ended(flow); });
   }
 
   [[nodiscard]] Time next_work(Time next_tick) const {
@@ -118,7 +147,7 @@ class Generator {
 
   void rest_until(Time time) {
     const Duration rest = time - Clock::now();
-    if (rest > Duration::zero()) flows_.wait(rest);
+    if (rest > Duration::zero()) flows_->wait(rest);
   }
 
   const Plan& plan_;
@@ -126,12 +155,12 @@ class Generator {
   Result& result_;
   const std::uint64_t planned_;
   Arrivals arrivals_;
-  Flows flows_;
+  std::unique_ptr<Flows> flows_;
   Tracker tracker_;
   Time start_;
   std::deque<Time> due_;  ///< Of the next requests, a burst's worth; empty once the sending is over.
   std::array<Flows::Request, Flows::kBurst> burst_;
-  std::size_t bursts_ = 0;
+  std::uint64_t abandoned_ = 0;  ///< The failed connections whose requests are counted as lost.
 };
 
 }  // namespace

@@ -5,8 +5,8 @@
 
 #include "base/errors.hpp"
 #include "client/io.hpp"
-#include "client/wire.hpp"
 #include "config/scalars.hpp"
+#include "core/wire.hpp"
 
 namespace margay::load {
 namespace {
@@ -23,6 +23,11 @@ Json in_microseconds(const Histogram& times) {
   }
   json["max"] = microseconds(times.max());
   return json;
+}
+
+Json socket_error_of(const Result& result) {
+  if (result.failed_connections > 0) return result.connection_error;
+  return result.socket_error != 0 ? Json(errno_text(result.socket_error)) : Json();
 }
 
 Json json_of(const Result& result) {
@@ -47,7 +52,8 @@ Json json_of(const Result& result) {
           {"kept_rate", result.kept_rate()},
           {"unsent", result.unsent},
           {"socket_drops", result.socket_drops},
-          {"socket_error", result.socket_error != 0 ? Json(errno_text(result.socket_error)) : Json()},
+          {"socket_error", socket_error_of(result)},
+          {"failed_connections", result.failed_connections},
           {"interrupted", result.interrupted}};
 }
 
@@ -56,7 +62,8 @@ Json json_of(const Result& result) {
 void print_json(const Plan& plan, const std::vector<Result>& results) {
   Json runs = Json::array();
   for (const Result& result : results) runs.push_back(json_of(result));
-  const Json document{{"target", to_string(plan.target.address)},
+  const Json document{{"target", client::name_of(plan.target)},
+                      {"transport", client::name_of(plan.target.transport)},
                       {"framing", client::name_of(plan.target.framing)},
                       {"arrivals", plan.poisson ? "poisson" : "fixed"},
                       {"seed", plan.seed},

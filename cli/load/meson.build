@@ -1,7 +1,8 @@
 cli_sources += files(
   'bodies.cpp',
   'command.cpp',
-  'flows.cpp',
+  'connection_flows.cpp',
+  'datagram_flows.cpp',
   'generator.cpp',
   'json.cpp',
   'plan.cpp',

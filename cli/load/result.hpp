@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <string>
 
 #include "framing/framing.hpp"
 #include "load/histogram.hpp"
@@ -21,7 +22,7 @@ struct Result {
   std::uint64_t one_way = 0;
   std::uint64_t pending = 0;
 
-  // Datagrams that ended no request.
+  // Messages that ended no request.
   std::uint64_t duplicates = 0;
   std::uint64_t strays = 0;
 
@@ -30,10 +31,12 @@ struct Result {
   Duration sending{};  ///< From the start to the last request.
   Duration elapsed{};  ///< From the start to the last request or right reply.
 
-  std::uint64_t unsent = 0;  ///< Given up by a generator far behind.
+  std::uint64_t unsent = 0;  ///< Given up by a generator that is far behind, or has no connection left.
   std::uint64_t socket_drops = 0;
-  int socket_error = 0;         ///< The latest errno.
-  bool sockets_filled = false;  ///< With requests that the network had not taken.
+  int socket_error = 0;                  ///< The latest errno.
+  bool sockets_filled = false;           ///< With requests that the network had not taken.
+  std::uint64_t failed_connections = 0;  ///< Those that could not be made, or ended early.
+  std::string connection_error;          ///< Why the first did.
   bool interrupted = false;
 
   [[nodiscard]] std::uint64_t failed() const {
@@ -53,7 +56,8 @@ struct Result {
   [[nodiscard]] bool generator_at_fault() const { return !kept_rate() || socket_drops > 0; }
 
   [[nodiscard]] bool target_at_fault() const {
-    return late + wrong + failed() + duplicates + strays > 0 || lost > socket_drops || socket_error != 0;
+    return late + wrong + failed() + duplicates + strays + failed_connections > 0 || lost > socket_drops ||
+           socket_error != 0;
   }
 
  private:

@@ -7,8 +7,8 @@
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "client/io.hpp"
-#include "client/wire.hpp"
 #include "config/scalars.hpp"
+#include "core/wire.hpp"
 
 namespace margay::load {
 namespace {
@@ -51,7 +51,7 @@ std::string describe(const Plan& plan, const Bodies& bodies) {
 }
 
 void print_heading(const Plan& plan, const Bodies& bodies) {
-  fmt::print("{}: {}\n", to_string(plan.target.address), describe(plan, bodies));
+  fmt::print("{}: {}\n", client::name_of(plan.target), describe(plan, bodies));
   print_columns("rate", "replies/s", "sent", "ok", "median", "p90", "p99", "p99.9", "max");
   client::flush_output();
 }
@@ -77,7 +77,8 @@ void print_row(const Plan& plan, const Result& result) {
   mention(result.strays, "stray");
   if (result.interrupted) others.emplace_back("interrupted");
   if (!others.empty()) fmt::print("{:11}{}\n", "", listed(others));
-  if (plan.target.framing == config::Framing::kRaw && result.lost > 0 && latency.count() > 0) {
+  if (plan.target.framing == config::Framing::kRaw && !plan.target.is_connected() && result.lost > 0 &&
+      latency.count() > 0) {
     fmt::print("{:11}raw replies have no id, so after a loss they may be timed against earlier requests\n",
                "");
   }
@@ -94,8 +95,18 @@ void warn_of_generator(const Plan& plan, const Result& result) {
              ? "requests were refused: nothing listened on " + peer + client::remedy_for_refusal(plan.target)
              : fmt::format("{} could not be reached: {}", peer, errno_text(result.socket_error)));
   }
+  if (result.failed_connections > 0) {
+    warn(fmt::format("{} of {} connections failed: {}", result.failed_connections, plan.flows,
+                     result.connection_error));
+    if (result.failed_connections == plan.flows) return;
+  }
   const Duration lag = result.send_lag.percentile(99);
-  if (!result.kept_rate() && result.sockets_filled) {
+  if (!result.kept_rate() && result.sockets_filled && plan.target.is_connected()) {
+    warn(
+        fmt::format("the connections held requests back, and {} of {} were sent: the server or the link "
+                    "takes only {} a second",
+                    result.sent, plan.requests(result.rate), rate_text(result.sent_rate())));
+  } else if (!result.kept_rate() && result.sockets_filled) {
     warn(
         fmt::format("the network held requests back, and {} of {} were sent: the link is full, or nothing "
                     "answers {} for {}",

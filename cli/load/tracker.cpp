@@ -6,8 +6,10 @@ Tracker::Tracker(const Plan& plan, const Bodies& bodies, Result& result)
     : plan_{plan},
       bodies_{bodies},
       result_{result},
-      raw_{plan.target.framing == config::Framing::kRaw},
+      in_order_{plan.target.framing == config::Framing::kRaw && plan.target.is_connected()},
+      raw_{plan.target.framing == config::Framing::kRaw && !in_order_},
       first_timed_{plan.warm_up_requests(result.rate)},
+      unanswered_(in_order_ ? plan.flows : 0),
       oldest_of_flow_(plan.flows) {
   window_.reserve(std::min(kWindow, plan.requests(result.rate)));
   if (!raw_) return;
@@ -29,13 +31,17 @@ void Tracker::sent(std::size_t flow, Time due, Time now) {
   request(number) = {.due = due, .deadline = now + plan_.timeout, .flow = static_cast<std::uint32_t>(flow)};
   ++result_.pending;
   if (raw_) raw_pending_.insert(raw_key(number));
+  if (in_order_) unanswered_[flow].push(number);
 }
 
-bool Tracker::received(std::size_t flow, std::string_view datagram, Time now) {
-  const auto reply = client::parse_reply(plan_.target, datagram);
+bool Tracker::received(std::size_t flow, std::string_view message, Time now) {
+  const auto reply = client::parse_reply(plan_.target, message);
   std::optional<std::uint64_t> number;
-  if (reply && plan_.target.awaits_reply())
-    number = raw_ ? match_raw(flow, reply->body) : match_id(flow, *reply->id);
+  if (reply && plan_.target.awaits_reply()) {
+    number = reply->id   ? match_id(flow, *reply->id)
+             : in_order_ ? match_in_order(flow)
+                         : match_raw(flow, reply->body);
+  }
   if (!number) {
     ++result_.strays;
     return false;
@@ -63,6 +69,13 @@ void Tracker::expire(Time now) {
   while (result_.pending > 0 &&
          (request(oldest_).state != State::kPending || request(oldest_).deadline < now)) {
     retire_oldest();
+  }
+}
+
+void Tracker::abandon(const std::function<bool(std::size_t flow)>& has_ended) {
+  for (std::uint64_t number = oldest_; result_.pending > 0 && number < result_.sent; ++number) {
+    if (request(number).state == State::kPending && has_ended(request(number).flow))
+      move_to(State::kLost, number);
   }
 }
 
@@ -94,6 +107,14 @@ std::optional<std::uint64_t> Tracker::match_raw(std::size_t flow, std::string_vi
     if (request(number).flow == flow && request(number).state == State::kPending) return number;
   }
   return std::nullopt;
+}
+
+/// A connection loses no raw reply and keeps their order, so there is nothing to guess.
+std::optional<std::uint64_t> Tracker::match_in_order(std::size_t flow) {
+  if (unanswered_[flow].empty()) return std::nullopt;
+  const std::uint64_t number = unanswered_[flow].front();
+  unanswered_[flow].pop();
+  return match_id(flow, id_of(number));
 }
 
 void Tracker::move_to(State state, std::uint64_t number) {

@@ -9,11 +9,11 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
-#include "client/peer.hpp"
 #include "client/target.hpp"
 #include "config/document.hpp"
 #include "config/reader.hpp"
 #include "config/scalars.hpp"
+#include "core/destination.hpp"
 #include "doctor/checks/needs.hpp"
 #include "serve/ask_host.hpp"
 

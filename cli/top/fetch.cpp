@@ -6,8 +6,8 @@
 
 #include "base/errors.hpp"
 #include "base/handles.hpp"
-#include "client/peer.hpp"
 #include "config/scalars.hpp"
+#include "core/destination.hpp"
 
 namespace margay::top {
 namespace {

@@ -72,3 +72,19 @@ def test_an_example_kernel_builds_against_the_header_and_runs(prefix, folder):
     environment = os.environ | {"PKG_CONFIG_PATH": str(prefix / "share/pkgconfig")}
     output = subprocess.check_output(["sh", "-ec", script, prefix], cwd=folder, env=environment, text=True)
     assert output == "10\n"
+
+
+def test_the_c_example_builds_with_pkg_config_as_c_and_as_cpp_and_runs(prefix, folder):
+    libraries = next(prefix.glob("lib*/**/libmargay-client.so")).parent
+    script = """
+        cp "$0/share/margay/client-examples/pipeline.c" .
+        flags=$(pkg-config --define-variable=prefix="$0" --cflags --libs margay-client)
+        gcc -std=c99 -Wall -Wextra -Wpedantic -Werror pipeline.c -o as-c $flags
+        g++ -std=c++11 -Wall -Wextra -Wpedantic -Werror -x c++ pipeline.c -o as-cpp $flags
+        ./as-c tcp://127.0.0.1:7070 one two | sort
+        ./as-cpp 127.0.0.1:7070 three
+    """
+    paths = {"PKG_CONFIG_PATH": str(libraries / "pkgconfig"), "LD_LIBRARY_PATH": str(libraries)}
+    with started([prefix / "bin/margay", "serve", "echo", "--workers=1"], folder):
+        output = subprocess.check_output(["sh", "-ec", script, prefix], cwd=folder, env=os.environ | paths)
+    assert output == b"one: one\ntwo: two\nthree: three\n"

@@ -29,8 +29,11 @@ def test_all_of_config_is_installed_but_keys(prefix):
 
 def test_every_installed_file_is_in_one_package(prefix):
     lines = [line for file in DEBIAN.glob("*.install") for line in file.read_text().splitlines()]
-    owned = [Path(line).relative_to("usr") for line in lines if line.startswith("usr/")]
-    assert all((prefix / path).exists() for path in owned)
+    # Debian keeps libraries in lib/TRIPLET, and other layouts may not.
+    libraries = next(prefix.rglob("libmargay-client.so")).parent.relative_to(prefix)
+    patterns = [line[4:].replace("lib/*", str(libraries)) for line in lines if line.startswith("usr/")]
+    assert all(any(prefix.glob(pattern)) for pattern in patterns)
+    owned = [path.relative_to(prefix) for pattern in patterns for path in prefix.glob(pattern)]
     for file in files_under(prefix):
         assert sum(file.is_relative_to(path) for path in owned) == 1, file
 

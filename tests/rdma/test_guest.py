@@ -22,6 +22,7 @@ CASES = [
     "tests/rdma/guest_cases.py",
     "tests/rdma/port_cases.py",
     "tests/rdma/doctor_cases.py",
+    "tests/rdma/client_cases.py",
 ]
 REPORT = "rdma_cases.xml"
 

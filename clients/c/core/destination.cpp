@@ -1,4 +1,4 @@
-#include "client/peer.hpp"
+#include "core/destination.hpp"
 
 #include <arpa/inet.h>
 #include <netdb.h>
@@ -39,8 +39,50 @@ bool is_host_name(const std::string& host) {
 
 }  // namespace
 
+std::size_t Destination::body_limit() const {
+  if (!is_connected()) return kMaxDatagram - header_bytes;
+  return (length_bytes == 2 ? 0xFFFF : kMaxMessage) - header_bytes;
+}
+
+const char* Destination::limited_by() const {
+  if (!is_connected()) return "a UDP datagram";
+  return length_bytes == 2 ? "a length of 2 bytes" : "a message of 16 MiB";
+}
+
+const char* name_of(Transport transport) {
+  if (transport == Transport::kUdp) return "udp";
+  return transport == Transport::kTcp ? "tcp" : "rdma";
+}
+
+std::string name_of(const Destination& destination) {
+  const std::string address = to_string(destination.address);
+  return destination.is_connected() ? fmt::format("{}://{}", name_of(destination.transport), address)
+                                    : address;
+}
+
+Transport take_scheme(std::string_view& word) {
+  for (const Transport transport : {Transport::kTcp, Transport::kRdma}) {
+    const std::string scheme = fmt::format("{}://", name_of(transport));
+    if (!word.starts_with(scheme)) continue;
+    word.remove_prefix(scheme.size());
+    return transport;
+  }
+  return Transport::kUdp;
+}
+
+std::optional<Destination> parse_destination(std::string_view word) {
+  const Transport transport = take_scheme(word);
+  const std::optional<SocketName> peer = parse_peer(word);
+  if (!peer) return std::nullopt;
+  const Destination destination{
+      .transport = transport, .address = peer->endpoint(), .interface = peer->interface()};
+  if (destination.is_connected() && destination.address.address.is_multicast())
+    throw UsageError{"{} is a multicast group, which only UDP can reach", name_of(destination)};
+  return destination;
+}
+
 bool looks_like_peer(std::string_view word) {
-  if (config::parse_address(without_brackets(word))) return true;
+  if (take_scheme(word) != Transport::kUdp || config::parse_address(without_brackets(word))) return true;
   const std::size_t colon = word.rfind(':');
   if (colon == std::string_view::npos) return false;
   const std::string_view host = word.substr(0, colon);

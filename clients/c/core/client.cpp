@@ -1,0 +1,193 @@
+#include "core/client.hpp"
+
+#include <sys/timerfd.h>
+
+namespace margay::client {
+namespace {
+
+Outcome outcome_of(const Failure& failure) {
+  return {.status = static_cast<int>(failure.fault()), .body = {}, .error = failure.what()};
+}
+
+}  // namespace
+
+Client::Client(const Destination& destination, Time deadline)
+    : destination_{destination}, channel_{open_channel(destination, deadline)} {}
+
+Outcome Client::call(std::string_view body, Time deadline) {
+  called_.reset();
+  start(body, {std::nullopt, deadline});
+  while (!called_) wait_and_work(deadline);
+  set_doorbell();
+  return std::move(*called_);
+}
+
+void Client::send(std::string_view body, Time deadline, bool one_way) {
+  check_room_for(body);
+  failure_.reset();
+  has_unconfirmed_sends_ = true;
+  transmit(next_id_++, body, one_way);
+  work();  // Over loopback, Linux knows of a closed port as soon as the datagram is sent.
+  while (!failure_ && channel_->unsent() > 0) {
+    if (Clock::now() >= deadline)
+      throw Failure{Fault::kNoReply, "{} did not take the request in time", name_of(destination_)};
+    wait_and_work(deadline);
+  }
+  if (failure_) throw Failure{*failure_};
+}
+
+void Client::finish(Time deadline) {
+  if (!has_unconfirmed_sends_) return;
+  while (channel_ && !channel_->delivered()) {
+    if (Clock::now() >= deadline)
+      throw Failure{Fault::kNoReply, "{} did not acknowledge the request in time", name_of(destination_)};
+    wait_and_work(Clock::now() + std::chrono::milliseconds{1});
+  }
+  if (!channel_) throw Failure{*failure_};
+  has_unconfirmed_sends_ = false;
+}
+
+void Client::submit(std::string_view body, Time deadline, std::uint64_t tag) {
+  start(body, {tag, deadline});
+  set_doorbell();
+}
+
+std::optional<Outcome> Client::poll(Time deadline) {
+  if (ended_.empty()) work();
+  while (ended_.empty() && !open_.empty() && Clock::now() < deadline) wait_and_work(deadline);
+  if (ended_.empty()) return std::nullopt;
+  Outcome outcome = std::move(ended_.front());
+  ended_.pop_front();
+  set_doorbell();
+  return outcome;
+}
+
+void Client::check_room_for(std::string_view body) {
+  if (destination_.body_limit() < body.size()) {
+    throw Failure{Fault::kInvalid, "a body of {} bytes is too large: {} leaves {} bytes for it", body.size(),
+                  destination_.limited_by(), destination_.body_limit()};
+  }
+  if (channel_ && channel_->unsent() > 0) work();
+  if (!channel_) throw Failure{*failure_};
+  if (channel_->unsent() >= kMostQueued) {
+    throw Failure{Fault::kQueueFull, "{} MiB of requests wait for {} to take them; poll, and try again",
+                  kMostQueued >> 20U, name_of(destination_)};
+  }
+}
+
+void Client::start(std::string_view body, const Request& request) {
+  if (destination_.address.address.is_multicast())
+    throw Failure{Fault::kInvalid, "{} is a multicast group, which never answers its caller",
+                  name_of(destination_)};
+  check_room_for(body);
+  const std::uint64_t id = next_id_++;
+  deadlines_.emplace(request.deadline, id);
+  open_.emplace(id, request);
+  transmit(id, body, false);
+}
+
+void Client::transmit(std::uint64_t id, std::string_view body, bool one_way) {
+  try {
+    channel_->queue(request_header(destination_, id, body.size(), one_way), body);
+    channel_->flush();
+  } catch (const Failure& failure) {
+    fail_all(failure);
+  } catch (const std::bad_alloc&) {  // Half a message may be on its way.
+    fail_all(Failure{Fault::kSystem, "there is no memory to queue the request"});
+  }
+}
+
+void Client::wait_and_work(Time deadline) {
+  wait_for(channel_->watched(), std::min(deadline, next_deadline()));
+  work();
+}
+
+void Client::work() {
+  // A reply that came while the caller was busy is not late. The bound is for a sender that never stops.
+  constexpr int kMostReadsBeforeExpiry = 4096;
+  const Time now = Clock::now();
+  for (int reads = 0; exchange() && next_deadline() <= now && reads < kMostReadsBeforeExpiry; ++reads) {
+  }
+  while (next_deadline() <= now) {
+    end(open_.find(deadlines_.begin()->second),
+        outcome_of(Failure{Fault::kNoReply, "no reply from {} in time", name_of(destination_)}));
+  }
+  set_doorbell();
+}
+
+bool Client::exchange() {
+  if (!channel_) return false;
+  try {
+    const bool heard = channel_->receive([this](std::string_view message) { take_reply(message); });
+    channel_->flush();
+    return heard;
+  } catch (const Failure& failure) {
+    fail_all(failure);
+  } catch (const std::bad_alloc&) {  // A part of the stream may be lost.
+    fail_all(Failure{Fault::kSystem, "there is no memory for a reply"});
+  }
+  return false;
+}
+
+void Client::take_reply(std::string_view message) {
+  const std::optional<Reply> reply = parse_reply(destination_, message);
+  if (!reply && destination_.is_connected()) {
+    throw Failure{Fault::kDisconnected, "what came from {} was no reply, so check the port and the framing",
+                  name_of(destination_)};
+  }
+  const auto request = !reply ? open_.end() : reply->id ? open_.find(*reply->id) : open_.begin();
+  if (request == open_.end()) {
+    heard_stray_ = true;
+  } else if (reply->status == framing::Status::kOk) {
+    end(request, {.body = std::string{reply->body}, .error = {}});
+  } else {
+    end(request, {.status = static_cast<int>(reply->status), .body = {}, .error = explain(reply->status)});
+  }
+}
+
+void Client::end(Requests::iterator request, Outcome outcome) {
+  const auto& [tag, deadline] = request->second;
+  outcome.tag = tag.value_or(0);
+  if (tag) {
+    ended_.push_back(std::move(outcome));
+  } else {
+    called_ = std::move(outcome);
+  }
+  deadlines_.erase({deadline, request->first});
+  open_.erase(request);
+}
+
+void Client::fail_all(const Failure& failure) {
+  failure_ = failure;
+  while (!open_.empty()) end(open_.begin(), outcome_of(failure));
+  if (!destination_.is_connected()) return;
+  if (doorbell_) doorbell_->poller.watch(doorbell_->channel, kNothingWatched, 0);
+  channel_.reset();
+}
+
+Time Client::next_deadline() const { return deadlines_.empty() ? Time::max() : deadlines_.begin()->first; }
+
+int Client::descriptor() {
+  if (!doorbell_) {
+    Doorbell made;
+    made.timer = FileDescriptor{checked(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "make a timer")};
+    Watched timer = kNothingWatched;
+    made.poller.watch(timer, watching(made.timer.get()), 0);
+    doorbell_ = std::move(made);
+    set_doorbell();
+  }
+  return doorbell_->poller.descriptor();
+}
+
+void Client::set_doorbell() {
+  if (!doorbell_) return;
+  if (channel_) doorbell_->poller.watch(doorbell_->channel, channel_->watched(), 0);
+  // A time long past keeps the timer readable, and setting it anew takes that back. Zero turns it off.
+  const Time due = ended_.empty() ? next_deadline() : Time{Duration{1}};
+  if (std::exchange(doorbell_->due, due) == due) return;
+  const itimerspec setting{.it_interval = {},
+                           .it_value = due == Time::max() ? timespec{} : to_timespec(due.time_since_epoch())};
+  checked(timerfd_settime(doorbell_->timer.get(), TFD_TIMER_ABSTIME, &setting, nullptr), "set a timer");
+}
+
+}  // namespace margay::client

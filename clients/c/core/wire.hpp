@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/destination.hpp"
+#include "framing/framing.hpp"
+
+/// The client's half of the framings.
+namespace margay::client {
+
+/// Where to start numbering, so that a reply meant for an earlier run is not taken for one's own.
+[[nodiscard]] std::uint64_t random_id();
+
+/// Only its first `to.header_bytes` are sent.
+[[nodiscard]] framing::Header request_header(const Destination& to, std::uint64_t id, std::size_t body_bytes,
+                                             bool one_way);
+
+struct Reply {
+  std::optional<std::uint64_t> id;  ///< The raw framing has none.
+  framing::Status status = framing::Status::kOk;
+  std::string_view body;
+};
+
+/// Nothing if the message is not a sound reply in that service's framing.
+[[nodiscard]] std::optional<Reply> parse_reply(const Destination& from, std::string_view message);
+
+/// As the ledger spells them.
+inline constexpr std::array kStatusNames{"ok",      "bad_request", "too_large", "busy",
+                                         "no_host", "host_lost",   "timed_out", "kernel_error"};
+
+/// One of those, or `status_N` for one that this version does not know.
+[[nodiscard]] std::string name_of(framing::Status status);
+/// The name of a failure, and then what it means.
+[[nodiscard]] std::string explain(framing::Status status);
+
+}  // namespace margay::client
