@@ -1,7 +1,7 @@
 test(
   'client',
   python,
-  args: [pytest, '--junit-xml', test_results / 'client.xml', files('test_client.py')],
+  args: [pytest, '--junit-xml', test_results / 'client.xml', meson.current_source_dir()],
   env: test_env,
   suite: 'unit',
   timeout: 120,

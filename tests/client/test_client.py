@@ -1,4 +1,4 @@
-"""The Python client against a mock service on loopback."""
+"""The Python client over UDP, against a mock service on loopback."""
 
 import array
 import contextlib
@@ -10,7 +10,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import threading
 import types
 from pathlib import Path
 
@@ -18,77 +17,10 @@ import margay
 import numpy as np
 import pytest
 
+from scripted import BRIEF
+from udp_service import HEADER_BYTES, Service, echo, echo_unless_told, loopback_socket, numbered, reply_to
+
 PACKAGE = Path(__file__).resolve().parents[2] / "clients" / "python"
-HEADER_BYTES = 16
-# Only for requests that are never answered, so that no test depends on the machine's speed.
-BRIEF = 0.02
-
-
-def reply_to(request, status=0, body=None):
-    header = b"MG\x01\x01" + bytes([status, 0, 0, 0]) + request[8:HEADER_BYTES]
-    return header + (request[HEADER_BYTES:] if body is None else body)
-
-
-def echo(request):
-    return [reply_to(request)]
-
-
-def echo_unless_told(request):
-    """Ignores the body `drop`, and is busy for the body `busy`."""
-    body = request[HEADER_BYTES:]
-    return [] if body == b"drop" else [reply_to(request, status=3 if body == b"busy" else 0)]
-
-
-def numbered(count, size=8):
-    return [number.to_bytes(size, "little") for number in range(count)]
-
-
-def loopback_socket(host="127.0.0.1"):
-    result = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM)
-    result.bind((host, 0))
-    return result
-
-
-class Service:
-    """Answers each datagram with the datagrams that `respond` returns for it."""
-
-    def __init__(self, respond, host="127.0.0.1"):
-        self.respond = respond
-        self.requests = []
-        self.client_address = None
-        self.socket = loopback_socket(host)
-        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 22)
-        self.address = self.socket.getsockname()
-        self._handled = threading.Condition()
-        self._thread = threading.Thread(target=self._serve)
-        self._thread.start()
-
-    def _serve(self):
-        while True:
-            request, self.client_address = self.socket.recvfrom(65536)
-            if not request:
-                return
-            for datagram in self.respond(request):
-                self.socket.sendto(datagram, self.client_address)
-            with self._handled:
-                self.requests.append(request)
-                self._handled.notify_all()
-
-    def wait_until_handled(self, count):
-        with self._handled:
-            assert self._handled.wait_for(lambda: len(self.requests) >= count, timeout=60)
-
-    def close(self):
-        with loopback_socket(self.address[0]) as waker:
-            waker.sendto(b"", self.address)
-        self._thread.join()
-        self.socket.close()
-
-
-@pytest.fixture
-def service():
-    with contextlib.closing(Service(echo_unless_told)) as running:
-        yield running
 
 
 @pytest.fixture
@@ -104,14 +36,6 @@ def clock(monkeypatch):
     fake.monotonic = lambda: fake.now
     monkeypatch.setattr("margay._client.time", fake)
     return fake
-
-
-@pytest.fixture
-def deaf_port():
-    """A port that stays ours but refuses every client, because it is connected to itself."""
-    with loopback_socket() as holder:
-        holder.connect(holder.getsockname())
-        yield holder
 
 
 def test_call_frames_the_request_and_returns_the_body(service, client):
@@ -265,7 +189,7 @@ def test_a_closed_port_is_refused(deaf_port):
 def test_an_old_refusal_does_not_fail_a_call_once_the_port_is_open(deaf_port):
     with margay.Client(*deaf_port.getsockname()) as client:
         client.send(b"refused")
-        deaf_port.connect(client._socket.getsockname())
+        deaf_port.connect(client._channel.socket.getsockname())
         with pytest.raises(margay.NoReply):
             client.call(b"heard", timeout=BRIEF)
     assert deaf_port.recv(100, socket.MSG_DONTWAIT)[HEADER_BYTES:] == b"heard"
@@ -378,7 +302,7 @@ def test_a_slow_consumer_causes_no_time_outs(service, client, clock):
 
 @pytest.mark.parametrize("system_limit", [1 << 30, 64 * 1024])
 def test_replies_never_overflow_the_receive_buffer(service, client, monkeypatch, system_limit):
-    monkeypatch.setattr("margay._client.MAX_ROOM_BYTES", system_limit)
+    monkeypatch.setattr("margay._udp.MAX_ROOM_BYTES", system_limit)
     bodies = numbered(300, size=4000)
 
     def one_at_a_time():
@@ -398,7 +322,7 @@ def test_calls_and_maps_may_interleave(client):
 
 
 def test_abandoned_maps_do_not_narrow_later_ones(client, monkeypatch):
-    monkeypatch.setattr("margay._client.MAX_ROOM_BYTES", 64 * 1024)
+    monkeypatch.setattr("margay._udp.MAX_ROOM_BYTES", 64 * 1024)
     for _ in range(20):
         assert next(client.map([b"a"] + [b"drop"] * 7, window=8)) == b"a"
     bodies = iter(numbered(9))

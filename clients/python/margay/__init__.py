@@ -4,10 +4,12 @@ with margay.Client("127.0.0.1", 7070) as client:
     reply = client.call(b"hello")
 """
 
+from ._async_client import AsyncClient
 from ._client import Client
 from ._errors import (
     BadRequest,
     Busy,
+    ConnectionLost,
     Error,
     HostLost,
     KernelError,
@@ -21,9 +23,11 @@ from ._errors import (
 )
 
 __all__ = [
+    "AsyncClient",
     "BadRequest",
     "Busy",
     "Client",
+    "ConnectionLost",
     "Error",
     "HostLost",
     "KernelError",

@@ -14,6 +14,13 @@ class Refused(Error, ConnectionRefusedError):
     """The machine says that nothing listens on the port."""
 
 
+class ConnectionLost(Error, ConnectionError):
+    """The TCP connection ended before the reply came. The next request makes a new one."""
+
+    may_have_run: bool = True
+    """False if the request was not wholly sent, so that it is safe to make again."""
+
+
 class StatusError(Error):
     """A request failed for the reason whose number in the framing is `status`."""
 
@@ -27,7 +34,7 @@ class BadRequest(StatusError):
 
 
 class TooLarge(StatusError):
-    """The request exceeds the service's `max_request` or a datagram, or its reply is too long to send."""
+    """The request exceeds the service's `max_request` or a message, or its reply is too long to send."""
 
     status = 2
 
@@ -72,7 +79,8 @@ _FAILURES = {
         (BadRequest, "bad request; check the body's size and layout against the kernel's"),
         (
             TooLarge,
-            "too large; the request must fit max_request, and the reply a datagram (with DPDK, eight frames)",
+            "too large; the request must fit max_request, "
+            "and over UDP the reply must fit a datagram (with DPDK, eight frames)",
         ),
         (Busy, "busy; retry later or use a smaller window"),
         (NoHost, "no host is connected; check that margay-host is running"),

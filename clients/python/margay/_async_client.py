@@ -1,0 +1,164 @@
+"""The client for asyncio."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable, Iterator
+from typing import Literal, overload
+
+from ._errors import Error
+from ._request import Buffer, Request, checked_timeout, checked_window, reply_or_raise, to_yield
+from ._transports import Transport, open_channel
+
+# Then the loop's other tasks get their turn.
+READS_A_TURN = 16
+
+
+async def one_by_one(bodies: Iterator[Buffer]) -> AsyncIterator[Buffer]:
+    for body in bodies:
+        yield body
+
+
+class AsyncClient:
+    """`Client` for asyncio. Any number of one event loop's tasks may use it at once, and share its socket.
+
+    `timeout` counts from when a request is made. Cancelling a request leaves the others unharmed.
+    """
+
+    def __init__(self, host: str, port: int, *, transport: Transport = "udp", timeout: float = 6.0) -> None:
+        self._timeout = checked_timeout(timeout)
+        self._channel = open_channel(host, port, transport, paced=True)
+        self._channel.before_closing_socket = self._unwatch
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._reading = self._writing = False
+
+    async def __aenter__(self) -> AsyncClient:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Closes the socket, which fails the requests that still wait. Closing twice is harmless."""
+        self._channel.close()
+
+    async def call(self, body: Buffer, *, timeout: float | None = None) -> bytes:
+        """Sends one request and returns the reply's body, or raises a `margay.Error`."""
+        return reply_or_raise(await self._start(body, self._timeout_or_default(timeout)))
+
+    async def send(self, body: Buffer) -> None:
+        """Sends a one-way request: the kernel runs and nothing is returned, not even a failure."""
+        reply_or_raise(await self._start(body, self._timeout, one_way=True))
+
+    @overload
+    def map(
+        self,
+        bodies: Iterable[Buffer] | AsyncIterable[Buffer],
+        *,
+        window: int = ...,
+        timeout: float | None = ...,
+        return_exceptions: Literal[False] = ...,
+    ) -> AsyncGenerator[bytes, None]: ...
+
+    @overload
+    def map(
+        self,
+        bodies: Iterable[Buffer] | AsyncIterable[Buffer],
+        *,
+        window: int = ...,
+        timeout: float | None = ...,
+        return_exceptions: bool,
+    ) -> AsyncGenerator[bytes | Error, None]: ...
+
+    def map(
+        self,
+        bodies: Iterable[Buffer] | AsyncIterable[Buffer],
+        *,
+        window: int = 32,
+        timeout: float | None = None,
+        return_exceptions: bool = False,
+    ) -> AsyncGenerator[bytes | Error, None]:
+        """As `Client.map`, for `async for`. The bodies may come from an asynchronous iterable too."""
+        # Not itself a generator, so that bad arguments raise at the call.
+        source = bodies if isinstance(bodies, AsyncIterable) else one_by_one(iter(bodies))
+        return self._pipeline(
+            source, checked_window(window), self._timeout_or_default(timeout), return_exceptions
+        )
+
+    async def _pipeline(
+        self, bodies: AsyncIterable[Buffer], window: int, timeout: float, return_exceptions: bool
+    ) -> AsyncGenerator[bytes | Error, None]:
+        sent: deque[asyncio.Future[bytes | Exception]] = deque()
+        try:
+            async for body in bodies:
+                sent.append(self._start(body, timeout))
+                while sent and (len(sent) >= window or self._channel.is_full()):
+                    yield to_yield(await sent.popleft(), return_exceptions)
+            while sent:
+                yield to_yield(await sent.popleft(), return_exceptions)
+        finally:
+            for future in sent:
+                future.cancel()
+
+    def _timeout_or_default(self, timeout: float | None) -> float:
+        return self._timeout if timeout is None else checked_timeout(timeout)
+
+    def _start(
+        self, body: Buffer, timeout: float, one_way: bool = False
+    ) -> asyncio.Future[bytes | Exception]:
+        """A failure is the future's result too, so that asyncio does not warn of one that nobody awaits."""
+        loop = asyncio.get_running_loop()
+        if loop is not self._loop:
+            self._unwatch()
+            self._loop = loop
+        request = self._channel.submit(body, timeout, one_way=one_way)
+        self._watch()
+        future: asyncio.Future[bytes | Exception] = loop.create_future()
+        if request.outcome is not None:
+            future.set_result(request.outcome)
+            return future
+
+        def settle(outcome: bytes | Exception) -> None:
+            if not future.done():
+                future.set_result(outcome)
+
+        request.on_settled = settle
+        timer = loop.call_later(timeout, self._channel.expire, request)
+        future.add_done_callback(lambda _: self._release(request, timer))
+        return future
+
+    def _release(self, request: Request, timer: asyncio.TimerHandle) -> None:
+        timer.cancel()
+        request.on_settled = None  # It refers to the future, and so to the reply.
+        self._channel.abandon(request)
+        self._watch()
+
+    def _read(self) -> None:
+        for _ in range(READS_A_TURN):
+            if not self._channel.receive():
+                break
+        self._write()
+
+    def _write(self) -> None:
+        self._channel.transmit()
+        self._watch()
+
+    def _watch(self) -> None:
+        """Has the loop report what the channel now waits for."""
+        if not (self._loop and self._channel.socket):
+            return
+        if not self._reading:
+            self._loop.add_reader(self._channel.socket, self._read)
+        writing = self._channel.wants_to_write()
+        if writing and not self._writing:
+            self._loop.add_writer(self._channel.socket, self._write)
+        elif self._writing and not writing:
+            self._loop.remove_writer(self._channel.socket)
+        self._reading, self._writing = True, writing
+
+    def _unwatch(self) -> None:
+        if self._loop and self._channel.socket and self._reading:
+            self._loop.remove_reader(self._channel.socket)
+            self._loop.remove_writer(self._channel.socket)
+        self._reading = self._writing = False
