@@ -71,8 +71,8 @@ built_in_kernels = static_library('kernels',
 )
 
 install_data('lenet/fashion-mnist.safetensors', install_dir: shared_data / 'models')
-install_data('examples/accumulate.cpp', 'examples/meson.build', 'examples/scale.cpp',
-             install_dir: shared_data / 'examples')
+install_data('examples/accumulate.cpp', 'examples/dns.cpp', 'examples/dns.yaml', 'examples/meson.build',
+             'examples/scale.cpp', install_dir: shared_data / 'examples')
 install_subdir('include/margay', install_dir: get_option('includedir'))
 install_headers('../shared/ring/format.hpp', subdir: 'margay/detail/ring')
 import('pkgconfig').generate(

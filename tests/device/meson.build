@@ -4,6 +4,7 @@ kernel_folder = meson.project_source_root() / 'kernels'
 device_kernels = {
   'accumulate': [kernel_folder / 'examples/accumulate.cpp'],
   'busy_wait': [kernel_folder / 'busy_wait/busy_wait.cpp'],
+  'dns': [kernel_folder / 'examples/dns.cpp'],
   'echo': [kernel_folder / 'echo/echo.cpp'],
   'hello': [kernel_folder / 'hello/hello.cpp'],
   'lenet': [kernel_folder / 'lenet/lenet.cpp', lenet_model],

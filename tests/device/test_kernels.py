@@ -107,3 +107,27 @@ def test_lenet_agrees_with_numpy(seed, shared_bytes, tmp_path):
     assert answers.pop(1) == BAD
     found = [np.frombuffer(answer.body, "<f4") for answer in answers]
     np.testing.assert_allclose(found, reference.lenet(weights, images), rtol=0, atol=2e-6)
+
+
+def dns_message(flags, question=b"", record=b"", additional=b""):
+    counts = (bool(question), bool(record), 0, bool(additional))
+    return struct.pack(">6H", 0xBEEF, flags, *counts) + question + record + additional
+
+
+@for_each_seed
+def test_dns_answers_only_a_whole_question_for_an_address(seed):
+    name, edns = b"\x07example\x04test\x00", b"\x00\x00\x29\x04\xd0" + bytes(6)
+    for_a, for_mx = name + b"\x00\x01\x00\x01", name + b"\x00\x0f\x00\x01"
+    record = b"\xc0\x0c" + struct.pack(">HHIH4B", 1, 1, 300, 4, 192, 0, 2, 7)
+    malformed = [for_a[:size] for size in range(len(for_a))]
+    malformed += [b"\xc0\x0c\x00\x01\x00\x01", (b"\x3f" + bytes(63)) * 4 + for_a]
+    answers = {
+        dns_message(0x0120, for_a, additional=edns): reply(dns_message(0x8500, for_a, record)),
+        dns_message(0, for_mx): reply(dns_message(0x8400, for_mx)),
+        dns_message(0x1000, for_a): reply(dns_message(0x9404)),
+        dns_message(0x8000, for_a): BAD,
+        bytes(11): BAD,
+        **{dns_message(0, question): reply(dns_message(0x8401)) for question in malformed},
+    }
+    args = {"address": "192.0.2.7", "ttl": 300}
+    assert serve("dns", [list(answers)], seed=seed, args=args) == list(answers.values())

@@ -85,6 +85,7 @@ def _setting() -> dict[str, object]:
             "g++": _answer("g++", "-dumpfullversion"),
             "dpdk": _answer("pkgconf", "--modversion", "libdpdk"),
             "sockperf": _answer("dpkg-query", "--show", "--showformat=${Version}", "sockperf"),
+            "redis": _answer("dpkg-query", "--show", "--showformat=${Version}", "redis-tools"),
             "valgrind": _answer("valgrind", "--version"),
         },
     }

@@ -16,7 +16,7 @@ from .round_trip import HOP, LINUX, SOCKPERF
 MOST_RATIO = 1.1
 
 
-def measure(plan: Plan) -> list[Figure]:
+def compare(plan: Plan, most_ratio: float, tries: int, tcp: bool) -> list[Figure]:
     brief, places = replace(plan, seconds=1), round_trip.placements(plan.cpus)
     ways = {
         SOCKPERF: {
@@ -29,8 +29,12 @@ def measure(plan: Plan) -> list[Figure]:
         HOP: {name: partial(round_trip.through_hop, place=at) for name, at in places.items()},
     }
     searches = {
-        who: round_trip.search({name: partial(way, brief) for name, way in its.items()})
+        who: round_trip.search({name: partial(way, brief, tcp=tcp) for name, way in its.items()}, tries)
         for who, its in ways.items()
     }
-    runs = plan.interleave({who: partial(ways[who][round_trip.best(searches[who])], plan) for who in ways})
-    return round_trip.figures_of(runs, searches, {HOP: MOST_RATIO})
+    runs = plan.interleave({who: partial(ways[who][round_trip.best(searches[who])], plan, tcp=tcp) for who in ways})
+    return round_trip.figures_of(runs, searches, {HOP: most_ratio})
+
+
+def measure(plan: Plan) -> list[Figure]:
+    return compare(plan, MOST_RATIO, round_trip.TRIES, tcp=False)

@@ -14,7 +14,7 @@ from .serving import FIRST_PORT
 
 # sockperf leaves the first 400 ms and the last 50 ms out of its figures.
 _UNMEASURED_S = 0.45
-# More than the ARP and the warm-up that come before sockperf's pause.
+# More than the ARP, the handshake and the warm-up that come before sockperf's pause.
 _FRAMES_BEFORE_START = 8
 
 
@@ -49,8 +49,8 @@ def _switches_a_trip(plan: Plan, client: Process, *servers: Process) -> float | 
     return switches / frames if frames else None
 
 
-def run(plan: Plan, cpu: int, polls: bool, *servers: Process) -> Trips:
-    options = ["--data-integrity", *(["--nonblocked"] if polls else [])]
+def run(plan: Plan, cpu: int, polls: bool, *servers: Process, tcp: bool = False) -> Trips:
+    options = ["--data-integrity", *(["--nonblocked"] if polls else []), *(["--tcp"] if tcp else [])]
     with children_on(cpu):
         client = sockperf.Client("ping-pong", FIRST_PORT, *options, seconds=plan.seconds)
     with client:

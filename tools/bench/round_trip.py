@@ -25,6 +25,7 @@ from .ping_pong import Trips
 from .plan import Cpus, Plan
 
 MOST_RATIO = 1.5
+TRIES = 3
 USUAL_PORT = "net_af_packet"
 LINUX = "the linux stack"
 SOCKPERF, HOP = "sockperf's server", "socket server with a hop"
@@ -67,10 +68,10 @@ def placements(cpus: Cpus) -> dict[str, Placement]:
     return ways if cpus.third is None else ways | {"client | lcore | worker": Placement(cpus.third, one, two)}
 
 
-def through_margay(plan: Plan, place: Placement, port: str = USUAL_PORT) -> Trips:
+def through_margay(plan: Plan, place: Placement, port: str = USUAL_PORT, tcp: bool = False) -> Trips:
     nf_idle, host_idle = ("poll" if place.alone(cpu) else "adaptive" for cpu in (place.lcore, place.worker))
     address = wire.DPU_ADDRESS if port == LINUX else None
-    setup = serving.Setup(framing="sockperf", nf_idle=nf_idle, host_idle=host_idle, linux_address=address)
+    setup = serving.Setup(framing="sockperf", nf_idle=nf_idle, host_idle=host_idle, linux_address=address, tcp=tcp)
     lay: Callable[[], AbstractContextManager[wire.Wire]] = PORTS.get(port, wire.to_linux)
     placed = replace(plan, cpus=Cpus(place.lcore, place.worker))
     with ExitStack() as stack:
@@ -80,19 +81,19 @@ def through_margay(plan: Plan, place: Placement, port: str = USUAL_PORT) -> Trip
             if port in (USUAL_PORT, LINUX):
                 raise
             raise UnavailableError(f"margay-nf cannot start on it here: {error}") from None
-        trips = ping_pong.run(plan, place.client, place.alone(place.client), margay.nf, margay.host)
+        trips = ping_pong.run(plan, place.client, place.alone(place.client), margay.nf, margay.host, tcp=tcp)
     margay.expect_replies(trips.sent)
     return trips
 
 
-def through_hop(plan: Plan, place: Placement) -> Trips:
+def through_hop(plan: Plan, place: Placement, tcp: bool = False) -> Trips:
     wait, hop_wait = ("poll" if place.alone(cpu) else "yield" for cpu in (place.lcore, place.worker))
     options = "--sockperf", f"--wait={wait}", f"--hop-cpu={place.worker}", f"--hop-wait={hop_wait}"
-    with sockets.server(sockets.peer("echo", *options), place.lcore) as server:
-        return ping_pong.run(plan, place.client, place.alone(place.client), server)
+    with sockets.server(sockets.peer("echo", *options, *(["--tcp"] if tcp else [])), place.lcore) as server:
+        return ping_pong.run(plan, place.client, place.alone(place.client), server, tcp=tcp)
 
 
-def through_sockperf(plan: Plan, client_cpu: int, polls: bool) -> Trips:
+def through_sockperf(plan: Plan, client_cpu: int, polls: bool, tcp: bool = False) -> Trips:
     command: list[str | Path] = ["stdbuf", "-oL", "sockperf", "server"]
     command += [
         "--ip",
@@ -100,13 +101,14 @@ def through_sockperf(plan: Plan, client_cpu: int, polls: bool) -> Trips:
         "--port",
         str(serving.FIRST_PORT),
         *(["--nonblocked"] if polls else []),
+        *(["--tcp"] if tcp else []),
     ]
     with sockets.server(command, plan.cpus.lcore, ready="to block on socket") as server:
-        return ping_pong.run(plan, client_cpu, polls, server)
+        return ping_pong.run(plan, client_cpu, polls, server, tcp=tcp)
 
 
 def sockperf_ways(cpus: Cpus) -> dict[str, tuple[int, bool]]:
-    """The last two arguments of `through_sockperf`."""
+    """The `client_cpu` and `polls` of `through_sockperf`."""
     return {
         "client | server, polling": (cpus.other, True),
         "client | server, blocking": (cpus.other, False),
@@ -114,7 +116,7 @@ def sockperf_ways(cpus: Cpus) -> dict[str, tuple[int, bool]]:
     }
 
 
-def search(candidates: Mapping[str, Callable[[], Trips]]) -> dict[str, float]:
+def search(candidates: Mapping[str, Callable[[], Trips]], tries: int = TRIES) -> dict[str, float]:
     """The candidates take turns, so that a slow spell of the machine does not fall on one alone."""
     medians = {}
     for name, candidate in candidates.items():
@@ -124,7 +126,7 @@ def search(candidates: Mapping[str, Callable[[], Trips]]) -> dict[str, float]:
             if not medians:
                 raise
             print(f"  {name} is left out: {error}")
-    for name in [*medians] * 2:
+    for name in [*medians] * (tries - 1):
         medians[name] = min(medians[name], candidates[name]().median_us)
     for name, median in medians.items():
         print(f"  trying {name}: {median:.1f} us")

@@ -32,6 +32,8 @@ class Setup:
     """A command that runs margay-nf, such as a profiler."""
     linux_address: str | None = None
     """Serve there with the linux stack, in place of DPDK."""
+    tcp: bool = False
+    """Listen on TCP ports, in place of UDP ones."""
 
     def write(self, plan: Plan, name: str, idle: str) -> Path:
         # With this timeout, margay itself counts any request that meets a stall.
@@ -40,6 +42,9 @@ class Setup:
             config.service(f"echo{number}", FIRST_PORT + number, self.framing) | keys
             for number in range(self.services)
         ]
+        if self.tcp:
+            for service in services:
+                service["tcp_port"] = service.pop("udp_port")
         linux = {"stack": "linux", "address": self.linux_address}
         # On Linux the lcore is a CPU. EAL is told to put its lcore 0 on that one.
         lcore = {"lcore": plan.cpus.lcore} if self.linux_address else {}

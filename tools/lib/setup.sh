@@ -18,12 +18,13 @@ build_packages=("${packages_without_dpdk[@]}" libdpdk-dev)
 # What tools/lib/rig needs to start the programs and talk to them.
 rig_packages=(python3 iproute2 ethtool util-linux mount sockperf)
 lenet_demo_packages=(dataset-fashion-mnist python3-tqdm)
-bench_packages=(dpdk-dev python3-scapy python3-matplotlib valgrind)
+# redis-tools holds the server's program too. Unlike redis-server, it sets up no service.
+bench_packages=(dpdk-dev python3-scapy python3-matplotlib valgrind redis-tools)
 test_packages=(
   ccache libgtest-dev libgmock-dev python3-pytest python3-numpy python3-scapy iputils-ping
   python3-pip python3-setuptools python3-wheel python3-yaml dataset-fashion-mnist
   qemu-system-x86 busybox-static kmod cpio xz-utils ibverbs-providers rdmacm-utils dpdk-dev prometheus tmux gnuplot-nox
-  python3-jsonschema systemd python3-matplotlib libboost-context-dev gdb curl
+  python3-jsonschema systemd python3-matplotlib libboost-context-dev gdb curl bind9-dnsutils redis-tools
 )
 lint_packages=(clang-format-16 clang-tidy-16 shellcheck mypy python3-numpy python3-venv ca-certificates jq)
 

@@ -18,6 +18,11 @@ class Bodies {
 
   [[nodiscard]] unsigned bytes() const { return bytes_; }
 
+  /// What follows the number.
+  [[nodiscard]] std::span<const std::byte> slice(std::uint64_t number) const {
+    return {&noise_[number % kSlices], bytes_ - sizeof number};
+  }
+
   void write(std::byte* body, std::uint64_t number) const {
     std::memcpy(body, &number, sizeof number);
     std::memcpy(body + sizeof number, &noise_[number % kSlices], bytes_ - sizeof number);

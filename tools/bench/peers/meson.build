@@ -1,5 +1,9 @@
 socket_peer = executable('socket-peer', 'main.cpp',
   dependencies: [shared, cli11],
-  link_with: static_library('socket_loops', 'echo.cpp', 'load.cpp', 'loopback_load.cpp', dependencies: shared),
+  link_with: static_library('socket_loops',
+    'echo.cpp', 'load.cpp', 'loopback_load.cpp', 'tcp_echo.cpp', 'tcp_load.cpp',
+    dependencies: shared,
+    override_options: together,
+  ),
   override_options: cold,
 )

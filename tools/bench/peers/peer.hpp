@@ -24,6 +24,9 @@ struct Echo {
 /// Answers datagrams in bursts, with recvmmsg and sendmmsg, until the process is killed.
 [[noreturn]] void serve(const sockaddr_in& address, const Echo& echo);
 
+/// Returns each connection's bytes as they come, or with `sockperf` each message that asks for an answer.
+[[noreturn]] void serve_tcp(const sockaddr_in& address, const Echo& echo);
+
 struct Load {
   unsigned bytes = 64;
   Duration length{};
@@ -47,5 +50,15 @@ struct Flows {
 /// The same, but cheaper than any server that it loads: all flows share one socket, each with a loopback
 /// address of its own, and a flow's datagrams travel together (GSO and GRO).
 Outcome generate_on_loopback(const sockaddr_in& server, const Load& load, const Flows& flows);
+
+/// How a body is wrapped on a connection.
+enum class Protocol : std::uint8_t {
+  kMargay,  ///< Its replies may come in any order.
+  kRaw,     ///< A reply equals its request, so a plain echo server speaks this too.
+  kRedis,   ///< The ECHO command.
+};
+
+/// The same over TCP, where a flow is a connection and its window is the depth of its pipeline.
+Outcome generate_on_tcp(const sockaddr_in& server, const Load& load, const Flows& flows, Protocol protocol);
 
 }  // namespace margay::bench
