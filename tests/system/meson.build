@@ -1,4 +1,6 @@
 count_plug_in = shared_module('count', 'count.cpp', dependencies: kernel_header, override_options: cold)
+dns_plug_in = shared_module('dns', '../../kernels/examples/dns.cpp',
+  name_prefix: '', dependencies: kernel_header, override_options: cold)
 # It is loaded into programs that were built with no sanitizer too.
 flow_recorder = shared_module('flow_recorder', 'flow_recorder.cpp',
   dependencies: dpdk.partial_dependency(compile_args: true, includes: true),
@@ -8,15 +10,15 @@ flow_recorder = shared_module('flow_recorder', 'flow_recorder.cpp',
 foreach name : [
   'accept', 'addresses', 'beside_linux', 'command_line', 'fragments', 'frames', 'framings', 'groups', 'lifecycle',
   'linux', 'lynx', 'multicast', 'port', 'sockperf', 'telemetry',
-  'ipv6_frames', 'memberships', 'next_hop', 'tcp', 'tcp_limits',
+  'ipv6_frames', 'memberships', 'next_hop', 'tcp', 'tcp_limits', 'python_client', 'stock_tcp_clients',
 ]
   test(
     name,
     python,
     args: [pytest, '--junit-xml', test_results / f'system_@name@.xml', files(f'test_@name@.py')],
     env: test_env,
-    depends: [programs, accumulate_plug_in, count_plug_in, flow_recorder],
-    suite: name == 'accept' ? ['system', 'scripts'] : 'system',
+    depends: [programs, accumulate_plug_in, count_plug_in, dns_plug_in, flow_recorder],
+    suite: name in ['accept', 'python_client'] ? ['system', 'scripts'] : 'system',
     is_parallel: name == 'telemetry',
     timeout: 600,
   )

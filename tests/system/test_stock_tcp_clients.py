@@ -66,4 +66,10 @@ def test_sockperf_keeps_data_intact_and_the_ledger_balances(site):
     reports = {name: client.report() for name, client in clients.items()}
 
     ledger = site.finish()
-    print(reports, ledger)
+    replies = ledger.by("replies_total", "service")
+    for name, report in reports.items():
+        assert (report.dropped, report.duplicated, report.out_of_order) == (0, 0, 0)
+        # sockperf leaves without waiting for its last reply.
+        assert report.received > 0 and replies[name] - report.received in (0, 1)
+    assert ledger.total("one_way_total") >= (every - 2) * replies["loaded"]
+    assert set(ledger.by("dropped_total", "reason")) <= {"client_gone"}
