@@ -10,6 +10,7 @@ cli_libraries += declare_dependency(
     'terminal.cpp',
     include_directories: '..',
     dependencies: [
+      client_core,
       shared,
       dependency('libevent', include_type: 'system'),
       dependency('ncursesw', include_type: 'system'),

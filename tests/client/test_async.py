@@ -39,7 +39,9 @@ def test_tasks_share_one_connection_and_each_gets_its_own_reply(server):
 
 def test_cancelling_finishes_a_request_that_was_begun_and_drops_one_that_was_not(server):
     async def scenario(client):
-        begun, waiting, kept = (asyncio.create_task(client.call(each)) for each in (HUGE, b"waiting", b"kept"))
+        begun, waiting, kept = (
+            asyncio.create_task(client.call(each)) for each in (HUGE, b"waiting", b"kept")
+        )
         peer = await asyncio.to_thread(server.accept)
         await asyncio.to_thread(peer.read, 20)
         begun.cancel()

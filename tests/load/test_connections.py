@@ -23,18 +23,25 @@ def call(*arguments, **options):
 def test_every_framing_of_a_real_margay_by_name_and_by_address(site):
     ways = {name: ({"framing": name}, ["--framing", name]) for name in FRAMINGS}
     ways["dns"] = {"framing": "raw", "length_bytes": 2}, ["--framing", "raw", "--length-bytes", 2]
-    ways["lynx"] = {"framing": "sockperf", "header_bytes": 16}, ["--framing", "sockperf", "--header-bytes", 16]
+    ways["lynx"] = (
+        {"framing": "sockperf", "header_bytes": 16},
+        ["--framing", "sockperf", "--header-bytes", 16],
+    )
     ports = {name: 9000 + number for number, name in enumerate(ways)}
     serve_on_loopback(site, *(service(name, ports[name], udp_port=None, **ways[name][0]) for name in ways))
 
     for name, (_, options) in ways.items():
         assert call("--config", site.config, name, "héllo") == "héllo".encode()
         assert call(f"tcp://[::1]:{ports[name]}", *options, "") == b""
-        run = load(f"tcp://127.0.0.1:{ports[name]}", *options, *FAST, "--count=200", "--flows=3", "--expect-echo")
+        run = load(
+            f"tcp://127.0.0.1:{ports[name]}", *options, *FAST, "--count=200", "--flows=3", "--expect-echo"
+        )
         assert counts(run) == {"ok": 200}
     for name in "sockperf", "margay":
         assert call("--config", site.config, name, "--one-way", "x") == b""
-        assert counts(load("--config", site.config, name, "--one-way", *FAST, "--count=50")) == {"one_way": 50}
+        assert counts(load("--config", site.config, name, "--one-way", *FAST, "--count=50")) == {
+            "one_way": 50
+        }
     call("--config", site.config, "margay", "behind the one-way requests")
     site.expect(replies=5 * 202 + 1, one_way=2 * 51)
 
@@ -114,7 +121,9 @@ def test_load_reads_while_it_writes(tcp_mock):
 def test_a_server_that_never_reads_is_not_taken_for_a_slow_generator():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         target = f"tcp://127.0.0.1:{listener.getsockname()[1]}"
-        stuck = margay("load", target, "--rate=1k", "--count=100", "--size=1MiB", "--timeout=10ms", "--one-way")
+        stuck = margay(
+            "load", target, "--rate=1k", "--count=100", "--size=1MiB", "--timeout=10ms", "--one-way"
+        )
         assert stuck.returncode == 1
         assert "did not take the last requests" in stuck.stderr
         assert "this generator" not in stuck.stderr

@@ -32,7 +32,9 @@ def compare(plan: Plan, most_ratio: float, tries: int, tcp: bool) -> list[Figure
         who: round_trip.search({name: partial(way, brief, tcp=tcp) for name, way in its.items()}, tries)
         for who, its in ways.items()
     }
-    runs = plan.interleave({who: partial(ways[who][round_trip.best(searches[who])], plan, tcp=tcp) for who in ways})
+    runs = plan.interleave(
+        {who: partial(ways[who][round_trip.best(searches[who])], plan, tcp=tcp) for who in ways}
+    )
     return round_trip.figures_of(runs, searches, {HOP: most_ratio})
 
 

@@ -71,7 +71,9 @@ def placements(cpus: Cpus) -> dict[str, Placement]:
 def through_margay(plan: Plan, place: Placement, port: str = USUAL_PORT, tcp: bool = False) -> Trips:
     nf_idle, host_idle = ("poll" if place.alone(cpu) else "adaptive" for cpu in (place.lcore, place.worker))
     address = wire.DPU_ADDRESS if port == LINUX else None
-    setup = serving.Setup(framing="sockperf", nf_idle=nf_idle, host_idle=host_idle, linux_address=address, tcp=tcp)
+    setup = serving.Setup(
+        framing="sockperf", nf_idle=nf_idle, host_idle=host_idle, linux_address=address, tcp=tcp
+    )
     lay: Callable[[], AbstractContextManager[wire.Wire]] = PORTS.get(port, wire.to_linux)
     placed = replace(plan, cpus=Cpus(place.lcore, place.worker))
     with ExitStack() as stack:

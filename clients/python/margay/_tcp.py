@@ -43,7 +43,9 @@ class TcpChannel(Channel):
     def abandon(self, request: Request) -> None:
         if request is self._half_sent and request.unsent:
             # The rest must follow, or the server would take the next request for it.
-            self._half_sent = self._queue[0] = Request(request.id, True, request.timeout, unsent=request.unsent)
+            self._half_sent = self._queue[0] = Request(
+                request.id, True, request.timeout, unsent=request.unsent
+            )
             request.unsent = b""
         super().abandon(request)
         if not self._connected and not self._queue:

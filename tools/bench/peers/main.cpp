@@ -45,7 +45,8 @@ int run(int argc, char** argv) {
     CLI::App* command = add_command(name, purpose);
     command->add_option("--bytes", bytes, "Of each body")->check(CLI::Range(8U, most_bytes));
     command->add_option("--seconds", length, "Length of the run")->check(CLI::Range(0.01, 1e6));
-    command->add_option("--stall-after", stall, "Seconds of silence that fail it")->check(CLI::Range(0.01, 1e6));
+    command->add_option("--stall-after", stall, "Seconds of silence that fail it")
+        ->check(CLI::Range(0.01, 1e6));
     return command;
   };
   CLI::App* client = add_load("load", "Load an echo server, check every reply, and print JSON", kMostBytes);
@@ -75,7 +76,9 @@ int run(int argc, char** argv) {
   echo.hop_wait = waits.at(hop_wait);
   if (server->parsed()) (tcp ? serve_tcp : serve)(where, echo);
   const Load load{bytes, from_seconds(length), from_seconds(stall)};
-  const Outcome outcome = tcp_client->parsed() ? generate_on_tcp(where, load, flows, protocols.at(protocol)) : flows.count > 0 ? generate_on_loopback(where, load, flows) : generate(where, load);
+  const Outcome outcome = tcp_client->parsed() ? generate_on_tcp(where, load, flows, protocols.at(protocol))
+                          : flows.count > 0    ? generate_on_loopback(where, load, flows)
+                                               : generate(where, load);
   fmt::print("{{\"replies\": {}, \"seconds\": {}, \"waited\": {}}}\n", outcome.replies,
              seconds(outcome.taken), seconds(outcome.waited));
   return 0;

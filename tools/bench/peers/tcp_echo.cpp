@@ -82,7 +82,8 @@ FileDescriptor listen_at(const sockaddr_in& address) {
   FileDescriptor listener{checked(socket(AF_INET, SOCK_STREAM, 0), "open a socket")};
   const int on = 1;
   checked(setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on), "reuse the address");
-  checked(bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), "bind the socket");
+  checked(bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
+          "bind the socket");
   checked(listen(listener.get(), SOMAXCONN), "listen");
   return listener;
 }

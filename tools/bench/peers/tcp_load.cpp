@@ -65,7 +65,9 @@ class Pipeline {
  private:
   static constexpr std::size_t kMostCopiedBytes = 16 << 10;
 
-  [[nodiscard]] bool unsent() const { return !unsent_staged_.empty() || !unsent_slice_.empty() || !unsent_tail_.empty(); }
+  [[nodiscard]] bool unsent() const {
+    return !unsent_staged_.empty() || !unsent_slice_.empty() || !unsent_tail_.empty();
+  }
 
   void stage() {
     std::byte* end = staged_.data();
@@ -112,7 +114,8 @@ class Pipeline {
     std::memcpy(&id, rest.data(), sizeof id);
     std::memcpy(&replying_, rest.data() + id_bytes, sizeof replying_);
     const bool in_turn = wrapping_.has_id || replying_ == first_ + answered_;
-    if (id != replying_ || !in_turn || std::exchange(place_of(replying_), std::nullopt) != replying_) refuse();
+    if (id != replying_ || !in_turn || std::exchange(place_of(replying_), std::nullopt) != replying_)
+      refuse();
     input = rest.subspan(id_bytes + sizeof replying_);
     expected_slice_ = bodies_.slice(replying_);
     expected_tail_ = bytes_of(wrapping_.tail);
