@@ -45,5 +45,6 @@ summary({
   'dpdk stack': dpdk.found(),
   'margay-host': build_host,
   'cuda backend': build_host and nvcc.found(),
+  'models': build_host and build_models,
   'tests': gtest.found(),
 }, bool_yn: true)

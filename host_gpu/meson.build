@@ -24,6 +24,9 @@ host_core = declare_dependency(
     'plugin/safetensors.cpp',
     'runner/resident/resident_runner.cpp',
     'runner/runner.cpp',
+    'runner/runtime/placement.cpp',
+    'runner/runtime/process.cpp',
+    'runner/runtime/runtime_runner.cpp',
     'workers/allotment.cpp',
     'workers/dpu_slot.cpp',
     'workers/services.cpp',
@@ -47,3 +50,13 @@ margay_host = executable('margay-host',
   override_options: cold,
   install: true,
 )
+
+subdir('model_runner')
+if build_models
+  # Declared here, so that it is built beside margay-host.
+  margay_model_runner = executable('margay-model-runner', model_runner_sources,
+    dependencies: model_runner_needs,
+    override_options: together + (get_option('optimization') == '3' ? ['optimization=2'] : []),
+    install: true,
+  )
+endif

@@ -51,7 +51,7 @@ void print_services(const Config& config) {
   for (const config::Service& service : config.services) {
     fmt::print("  {}: {}, kernel {}, {} framing, requests of up to {} bytes, timeout {:g} s\n", service.name,
                ports_of(service),
-               config::names_plug_in(service.kernel) ? in_quotes(service.kernel) : service.kernel,
+               config::names_file(service.kernel) ? in_quotes(service.kernel) : service.kernel,
                kFramings.at(static_cast<std::size_t>(service.framing)), service.max_request,
                std::chrono::duration<double>{service.timeout}.count());
     if (service.takes_connections()) print_connections(config.network, service);

@@ -27,7 +27,7 @@ bool has_plug_ins_or_args(const config::Config& config, std::size_t host) {
   for (const config::Group& group : config.groups) {
     for (const config::Rings& rings : group.rings) {
       const config::Service& service = config.services[rings.service];
-      if (rings.host == host && (config::names_plug_in(service.kernel) || !service.args.empty())) return true;
+      if (rings.host == host && (config::names_file(service.kernel) || !service.args.empty())) return true;
     }
   }
   return false;

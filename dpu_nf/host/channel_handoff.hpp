@@ -22,13 +22,20 @@ struct ChannelHandoff {
     kAbandonFaulted,  ///< The same, but a request may have caused it, so none runs again.
   };
 
-  void offer(Channel& offered) {
+  /// `described` has the description of each worker's service, and lasts as long as the channel.
+  void offer(Channel& offered, std::span<const std::string_view> described = {}) {
     channel = &offered;
+    descriptions = described;
     order = Order::kServe;
     state = State::kOffered;
   }
 
+  [[nodiscard]] std::string_view description_of(std::size_t worker) const {
+    return worker < descriptions.size() ? descriptions[worker] : "";
+  }
+
   Channel* channel = nullptr;
+  std::span<const std::string_view> descriptions;
   std::atomic<Order> order = Order::kServe;  ///< Written by the control thread.
   std::atomic<State> state = State::kEmpty;  ///< After an offer, written by the lcore.
 };

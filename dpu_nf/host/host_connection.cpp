@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "config/fragments.hpp"
 #include "host/link/verbs_plan.hpp"
 
 namespace margay::nf {
@@ -25,7 +26,7 @@ HostPlan::HostPlan(const config::Config& config, std::size_t host_index,
       if (rings.host != host_index) continue;
       const config::Service& service = config.services[rings.service];
       wants.push_back(
-          {service.name, rings.count, service.max_body(), service.dispatch == config::Dispatch::kFlow});
+          {service.name, rings.count, config::promised_body(config.network, service), service.dispatch == config::Dispatch::kFlow});
       longest_timeout = std::max(longest_timeout, service.timeout);
     }
     if (wants.empty()) continue;
@@ -46,6 +47,7 @@ HostConnection::HostConnection(const HostPlan& plan, std::stop_token stop)
       session_{stream_, control::Role::kDpu, plan.key} {
   session_.send(plan.ask);
   grant_ = session_.expect_grant(plan.ask);
+  descriptions_ = Descriptions{plan.ask, grant_.descriptions};
 
   transport_ = plan.host.link == config::LinkKind::kShm ? make_shm_transport(stream_, grant_)
                                                         : make_verbs_transport(plan.host, grant_, stop_);
@@ -58,7 +60,7 @@ HostConnection::HostConnection(const HostPlan& plan, std::stop_token stop)
   session_.keep_alive(plan.host.lost_after, grant_.lost_after_ms);
   for (std::size_t link = 0; link < channels_.size(); ++link) prove(link);
 
-  for (std::size_t link = 0; link < plan.handoffs.size(); ++link) plan.handoffs[link]->offer(channels_[link]);
+  for (std::size_t link = 0; link < plan.handoffs.size(); ++link) plan.handoffs[link]->offer(channels_[link], descriptions_.of_link(link));
   while (handoffs_that_are(ChannelHandoff::State::kOffered) > 0) std::this_thread::sleep_for(kHandoffWait);
 }
 

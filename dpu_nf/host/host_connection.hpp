@@ -5,6 +5,7 @@
 
 #include "control/session.hpp"
 #include "group/group_core.hpp"
+#include "host/descriptions.hpp"
 #include "host/link/transport.hpp"
 
 namespace margay::nf {
@@ -49,6 +50,7 @@ class HostConnection {
   control::Stream stream_;
   control::Session session_;
   control::Grant grant_;
+  Descriptions descriptions_;
   std::unique_ptr<Transport> transport_;
   std::deque<Channel> channels_;
   bool host_draining_ = false;

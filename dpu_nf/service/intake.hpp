@@ -16,8 +16,7 @@ template <Edge EdgeType>
     prefetcher_.claim_line();
     Verdict verdict = admission_.judge(*next);  // Not const, or GCC keeps it in memory.
     if (verdict.refused) [[unlikely]] {
-      if (edge.confirm(next->message, edge_counters_))
-        table_.refuse(next->message, verdict.wants_reply, verdict.reason);
+      turn_away(edge, next->message, verdict.wants_reply, verdict.reason);
     } else if (!table_.full() && (unconfirmed_ || likely_staged_in_this_pass())) [[likely]] {
       queue_.push_back(table_.open(*next, verdict.wants_reply, now));
       ++queued_;
@@ -27,6 +26,18 @@ template <Edge EdgeType>
     }
   }
   return {next, arrivals.end()};
+}
+
+template <Edge EdgeType>
+[[gnu::noinline]] void Service::turn_away(EdgeType& edge, Message& message, bool wants_reply, Drop reason) {
+  if (!edge.confirm(message, edge_counters_)) return;
+  if (!wants_reply || !is_for_description(message, reason)) {
+    table_.refuse(message, wants_reply, reason);
+  } else if (outbox_.reply_room(edge) == 0) {
+    table_.refuse(message, true, Drop::kBusy);
+  } else {
+    table_.describe(message, workers_.description());
+  }
 }
 
 template <Edge EdgeType>

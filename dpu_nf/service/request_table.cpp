@@ -151,6 +151,23 @@ void RequestTable::refuse(const Message& message, bool wants_reply, Drop reason)
   count_drop(message, wants_reply, reason);
 }
 
+void RequestTable::describe(const Message& message, std::string_view description) {
+  if (description.empty()) return refuse(message, true, Drop::kNoHost);
+  // Or a forged sender's address would be sent more than the forger had to.
+  if (header_bytes_ + description.size() > std::min<std::size_t>(message.size, longest_reply_))
+    return refuse(message, true, Drop::kReplyTooLong);
+  ++ledger_.requests;
+  ++ledger_.replies;
+  fill(outbox_.add_reply(), message, Status::kOk, std::as_bytes(std::span{description}));
+}
+
+void RequestTable::describe_streamed(const Message& message, std::string_view description) {
+  if (description.empty()) return refuse_streamed(message, true, Drop::kNoHost);
+  ++ledger_.requests;
+  ++ledger_.replies;
+  call_of(message).answer(std::as_bytes(std::span{description}));
+}
+
 /// The ledger is copied only between passes, so no reader sees `requests` go down.
 void RequestTable::forget(Request& request) {
   --ledger_.requests;

@@ -38,6 +38,10 @@ class RequestTable {
   // The same two for a message whose handle is a StreamCall.
   Request& open_streamed(const Message& message, std::uint64_t flow, bool wants_reply, Time now);
   void refuse_streamed(const Message& message, bool wants_reply, Drop reason);
+  /// Counts and answers a request for the service's description, which is empty while no host is up. The
+  /// outbox must have room for a reply.
+  void describe(const Message& message, std::string_view description);
+  void describe_streamed(const Message& message, std::string_view description);
   /// Undoes `open`, in the same pass, for a message that the edge has taken back.
   void forget(Request& request);
 

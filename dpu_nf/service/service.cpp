@@ -19,7 +19,9 @@ Service::Service(const config::Config& config, std::size_t index, std::uint32_t 
       admission_{config.network, config_},
       table_{config, index, longest_reply, ledger.services[index], outbox},
       workers_{config_.dispatch},
-      guard_{config_.timeout} {}
+      guard_{config_.timeout},
+ plans_one_by_one_{workers_.by_flow() || config_.fitted},
+ outbox_{outbox} {}
 
 void Service::enqueue(Request& request) {
   if (workers_.open_count() == 0) [[unlikely]] {
@@ -38,10 +40,12 @@ void Service::enqueue(Request& request) {
 
 void Service::take(const Message& message, Receipt receipt, std::uint64_t flow, Time now) {
   // A framing reads no further than its header, which lies in the first block.
-  if (const Verdict verdict = admission_.judge_streamed(message, receipt); verdict.refused) {
-    table_.refuse_streamed(message, verdict.wants_reply, verdict.reason);
-  } else {
+  if (const Verdict verdict = admission_.judge_streamed(message, receipt); !verdict.refused) {
     enqueue(table_.open_streamed(message, flow, verdict.wants_reply, now));
+  } else if (is_for_description(message, verdict.reason)) {
+    table_.describe_streamed(message, workers_.description());
+  } else {
+    table_.refuse_streamed(message, verdict.wants_reply, verdict.reason);
   }
 }
 
@@ -55,7 +59,11 @@ unsigned Service::plan_batch(Worker& worker, Time now) {
       guard_.batch_limit(rings.layout().shape.max_batch, rings.requests_held(), worker.allowance);
   ring::BatchBudget budget = rings.budget(most);
   unsigned count = std::min(most, queued_);
-  if (workers_.by_flow() || !budget.takes_any(count)) {
+  if (plans_one_by_one_ || !budget.takes_any(count)) {
+    if (config_.fitted) [[unlikely]] {
+      drop_misfits(queue, worker);
+      if (queue.empty()) return 0;
+    }
     const Request* request = queue.front();
     while (request != nullptr && budget.take(request->message.size - config_.header_bytes))
       request = request->next;
@@ -63,6 +71,12 @@ unsigned Service::plan_batch(Worker& worker, Time now) {
   }
   worker.full = count == 0 && !budget.takes_wide(queue.front()->message.size - config_.header_bytes);
   return count;
+}
+
+void Service::drop_misfits(RequestList& queue, const Worker& worker) {
+  const std::uint32_t longest = config_.header_bytes + worker.rings->layout().shape.max_body;
+  for (; !queue.empty() && queue.front()->message.size > longest; --queued_)
+    table_.drop(queue.pop_front(), Drop::kBadRequest);
 }
 
 void Service::note_staged(const Batch& batch) {

@@ -62,6 +62,14 @@ class Service final : public CallTaker {
   /// False if the link has no room for it.
   bool stage_slice(Time now);
 
+  /// Refuses a message that no worker is to see, or answers it with the description.
+  template <Edge EdgeType>
+  void turn_away(EdgeType& edge, Message& message, bool wants_reply, Drop reason);
+  /// Its padding may exceed `max_request`.
+  [[nodiscard]] bool is_for_description(const Message& message, Drop reason) const {
+    return (reason == Drop::kBadRequest || reason == Drop::kTooLarge) &&
+           framing::asks_for_description(config_, message.bytes());
+  }
   template <Edge EdgeType>
   void admit_slowly(EdgeType& edge, Arrival& arrival, bool wants_reply, Time now);
   template <Edge EdgeType>
@@ -77,6 +85,8 @@ class Service final : public CallTaker {
   /// How many requests from the front of its queue the worker should get now. None, with the worker not
   /// `full`, means that the first is due a wide batch.
   unsigned plan_batch(Worker& worker, Time now);
+  /// Drops the requests at the front that are longer than any that the worker's model takes.
+  void drop_misfits(RequestList& queue, const Worker& worker);
   void note_staged(const Batch& batch);
   void aim_prefetcher(const Worker& last_chosen);
   void shed(RequestList& queue, Time now);
@@ -94,6 +104,9 @@ class Service final : public CallTaker {
   WideCopy wide_;
   unsigned queued_ = 0;       ///< In `queue_`, in `wide_` and in the workers' own queues.
   bool unconfirmed_ = false;  ///< `queue_` holds what the edge has not confirmed, until this pass's `stage`.
+  /// `queued_` says nothing of one worker's queue, or `max_request` nothing of what fits the rings.
+  bool plans_one_by_one_;
+  Outbox& outbox_;
 };
 
 }  // namespace margay::nf

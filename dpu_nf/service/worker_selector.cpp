@@ -19,13 +19,19 @@ Worker& WorkerSelector::for_flow(std::uint64_t flow) {
   }
 }
 
-void WorkerSelector::open(Worker& worker, Channel& channel) {
+std::string_view WorkerSelector::description() const {
+  const auto worker = std::ranges::find_if(workers_, &Worker::open);
+  return worker == workers_.end() ? "" : worker->description;
+}
+
+void WorkerSelector::open(Worker& worker, Channel& channel, std::string_view description) {
+  worker.description = description;
   worker.channel = &channel;
   worker.rings = &channel.rings(worker.index);
   worker.open = true;
   const ring::Shape& shape = worker.rings->layout().shape;
   roomiest_.room_bytes = std::max(roomiest_.room_bytes, shape.room_bytes);
-  roomiest_.room_like_request |= shape.room_like_request;
+  roomiest_.room_per_byte = std::max(roomiest_.room_per_byte, shape.room_per_byte);
   if (++open_count_ == 1) update_all();
   update(worker);
 }

@@ -28,6 +28,8 @@ struct Worker {
 
   std::list<Worker*>* rank = nullptr;
   std::list<Worker*>::iterator place_in_rank;
+
+  std::string_view description;  ///< Of its service, while it is open.
 };
 
 /// Chooses which of a service's workers gets a flow, and which gets the next batch.
@@ -46,6 +48,9 @@ class WorkerSelector {
     return roomiest_.room_for(body_bytes);
   }
 
+  /// As the first host that is up has it. Empty while none is.
+  [[nodiscard]] std::string_view description() const;
+
   /// Some worker must be open.
   Worker& for_flow(std::uint64_t flow);
   /// Of those that have requests to take and room for them, the one that holds fewest batches. Or null.
@@ -56,7 +61,7 @@ class WorkerSelector {
     return nullptr;
   }
 
-  void open(Worker& worker, Channel& channel);
+  void open(Worker& worker, Channel& channel, std::string_view description);
   /// Sends new requests elsewhere. The worker still gets the queued ones that no other worker can take.
   void close(Worker& worker);
   /// Gives the worker nothing at all until it has caught up, or is detached.

@@ -24,6 +24,7 @@ struct Loaded {
   std::size_t workers = 0;
   std::uint64_t ring_bytes = 0;                 ///< For each DPU.
   std::map<std::string, PathArgs> path_args{};  ///< By service.
+  nlohmann::json models = nlohmann::json::object();  ///< By service.
 };
 
 /// Looks without binding or connecting, since a running host may have the socket.
@@ -64,7 +65,18 @@ Loaded load(const CheckOptions& options) {
   const Services services{config, host_index, *device};
   Loaded loaded{host.name, device->on_gpu(), services.runners.size(),
                 services.workers.size() * host.max_dpus};
-  for (const Services::Worker& worker : services.workers) loaded.ring_bytes += worker.rings.bytes();
+  for (const auto& [index, rings] : services.workers) {
+    loaded.ring_bytes += rings.bytes();
+    const config::Service& service = config.services[index];
+    if (!config::names_model(service.kernel)) continue;
+    const Runner& runner = *services.runners.at(index);
+    const std::uint32_t body = runner.usual_body().value_or(rings.shape.max_body);
+    loaded.models[service.name] = {{"description", nlohmann::json::parse(to_json(runner.description()))},
+                                   {"max_request", service.header_bytes + body},
+                                   {"batch", rings.shape.max_batch},
+                                   {"wide", rings.shape.is_wide(body)},
+                                   {"worker_bytes", rings.bytes()}};
+  }
   for (const auto& [service, runner] : services.runners)
     loaded.path_args[config.services[service].name] = runner->path_args();
   if (options.kernels_only) return loaded;
@@ -135,7 +147,7 @@ bool check_host(const CheckOptions& options) {
     output.print(as_json({{"error", nullptr},
                           {"backend", backend},
                           {"ring_bytes", loaded.ring_bytes},
-                          {"path_args", loaded.path_args}}));
+                          {"path_args", loaded.path_args}, {"models", loaded.models}}));
     return true;
   }
   output.print(fmt::format("host {}: {} service(s) set up on the {} backend, for {} worker(s)", loaded.host,

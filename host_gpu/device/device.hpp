@@ -37,7 +37,7 @@ struct ResidentKernel {
 struct Fault {
   std::optional<std::string> service;  ///< Unknown on a GPU, where one fault fails every stream.
   std::string cause;                   ///< What the kernel did, such as "crashed: Bus error".
-  std::string tool;                    ///< A program that finds the place.
+  std::string tool;                    ///< A program that finds the place. None if the fault is a model's.
 };
 
 /// A resident kernel that a device has loaded. It lasts as long as the device.
@@ -61,6 +61,8 @@ class Device {
 
   [[nodiscard]] virtual bool on_gpu() const = 0;
   [[nodiscard]] virtual std::uint64_t on_chip_limit() const = 0;
+  /// The GPUs among which a model's runtime may choose, this one included.
+  [[nodiscard]] virtual unsigned gpus_in_reach() const { return 0; }
 
   /// Memory for workers alone, filled from `initial` or else with zeros.
   virtual std::byte* allocate(const void* initial, std::size_t bytes) = 0;

@@ -6,6 +6,16 @@
 #include "config/scalars.hpp"
 
 namespace margay::host {
+namespace {
+
+detail::ArgumentQuery question(const char* name, detail::ArgumentType type) {
+  detail::ArgumentQuery query{};
+  query.name = name;
+  query.type = type;
+  return query;
+}
+
+}  // namespace
 
 void Arguments::answer(detail::ArgumentQuery& query) {
   asked_.emplace(query.name);
@@ -20,6 +30,26 @@ void Arguments::answer(detail::ArgumentQuery& query) {
     throw UsageError{"the kernel needs the argument {}{}", in_quotes(query.name),
                      guess ? fmt::format("; is {} a typo?", in_quotes(*guess)) : ""};
   }
+}
+
+std::optional<std::string> Arguments::text(const char* name) {
+  detail::ArgumentQuery query = question(name, detail::ArgumentType::kText);
+  answer(query);
+  return query.found ? std::optional<std::string>{query.text} : std::nullopt;
+}
+
+std::optional<bool> Arguments::boolean(const char* name) {
+  detail::ArgumentQuery query = question(name, detail::ArgumentType::kBoolean);
+  answer(query);
+  return query.found ? std::optional{query.integer != 0} : std::nullopt;
+}
+
+std::optional<std::int64_t> Arguments::integer(const char* name, std::int64_t least, std::int64_t most) {
+  detail::ArgumentQuery query = question(name, detail::ArgumentType::kInteger);
+  query.least_integer = least;
+  query.most_integer = most;
+  answer(query);
+  return query.found ? std::optional{query.integer} : std::nullopt;
 }
 
 void Arguments::convert(const config::Argument& argument, detail::ArgumentQuery& query) {

@@ -19,6 +19,10 @@ class Arguments {
       : given_{service.args}, directory_{std::move(directory)} {}
 
   void answer(detail::ArgumentQuery& query);
+  // The same for the host's own questions, of which none is required.
+  std::optional<std::string> text(const char* name);
+  std::optional<bool> boolean(const char* name);
+  std::optional<std::int64_t> integer(const char* name, std::int64_t least, std::int64_t most);
   /// Throws on an argument that the kernel never asked for.
   void require_all_used() const;
   /// Those that the kernel read as paths, made absolute.

@@ -93,7 +93,7 @@ void require_possible(const Instance& instance, const Device& device) {
 }
 
 void require_carried(const ring::Shape& shape, const config::Service& service) {
-  const std::uint32_t room = std::max(shape.room_bytes, shape.room_for(shape.max_body));
+  const std::uint64_t room = shape.room_wanted(shape.max_body);
   if (!service.takes_connections() && room > ring::kMaxBody) {
     throw UsageError{
         "the kernel's reply room is more than the {} bytes of a datagram; lower max_request, or add a "
@@ -127,7 +127,7 @@ Instance instantiate(const config::Config& config, const config::Host& host, con
                     {.max_batch = service.batch.value_or(needs.default_batch),
                      .max_body = service.max_body(),
                      .room_bytes = needs.room_bytes,
-                     .room_like_request = needs.room_like_request != 0},
+                     .room_per_byte = needs.room_like_request != 0 ? 1U : 0U},
                     server.arguments().paths()};
   server.arguments().require_all_used();
   require_possible(instance, device);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device/device.hpp"
+#include "model/description.hpp"
 #include "plugin/arguments.hpp"
 #include "ring/layout.hpp"
 
@@ -24,6 +25,9 @@ class Runner {
 
   /// What the service takes and gives, from which its rings are sized.
   [[nodiscard]] virtual ring::Shape shape() const = 0;
+  /// The size of nearly every body, if that is less than the shape's largest and is known.
+  [[nodiscard]] virtual std::optional<std::uint32_t> usual_body() const { return std::nullopt; }
+  [[nodiscard]] virtual model::Description description() const = 0;
   /// The service's `args` that are paths, made absolute.
   [[nodiscard]] virtual PathArgs path_args() const = 0;
   virtual void add_worker(const WorkerMemory& memory) = 0;

@@ -48,7 +48,7 @@ config::Config config_for(const TryOptions& options, const std::vector<std::stri
   config::Service& service = config.services.emplace_back();
   service.name = std::filesystem::path{options.kernel}.stem();
   service.where = "try";
-  service.kernel = config::names_plug_in(options.kernel)
+  service.kernel = config::names_file(options.kernel)
                        ? (config.directory / options.kernel).lexically_normal().string()
                        : options.kernel;
   service.batch = 1;
@@ -57,6 +57,7 @@ config::Config config_for(const TryOptions& options, const std::vector<std::stri
   for (const std::string& request : requests) {
     service.max_request = std::max(service.max_request, static_cast<unsigned>(request.size()));
   }
+  if (config::names_model(service.kernel)) service.max_request = config::kMaxMessage;
   for (const std::string& arg : options.args) {
     const std::size_t equals = arg.find('=');
     if (equals == std::string::npos) throw UsageError{"--arg takes NAME=VALUE, not {}", in_quotes(arg)};

@@ -64,6 +64,7 @@ Trial::Answer Trial::call(std::span<const std::byte> body) {
 }
 
 std::string Trial::error_cause(std::uint32_t room_bytes) const {
+  if (config::names_model(service_.kernel)) return "the model failed on it";
   if (!describe_kernel(service_.kernel).features.contains(detail::kErrorCausesFeature)) {
     return "it failed, did not end the call, or asked for more than its reply room; rebuild the plug-in to "
            "learn which";

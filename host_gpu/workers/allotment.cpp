@@ -31,6 +31,16 @@ std::size_t take(ServiceOffers& service, std::span<const Offer> offers, const co
   return offer;
 }
 
+void require_features(const Offer& offer, const control::Features& features) {
+  const auto require = [&](std::string_view feature, const std::string& need) {
+    if (features.contains(feature)) return;
+    throw Error{"service {} has {}, and the DPU lacks the feature {}; upgrade margay-nf", offer.service, need, feature};
+  };
+  const ring::Shape& shape = offer.layout.shape;
+  if (shape.has_wide()) require(control::kWideBatches, fmt::format("requests or replies of over {} bytes", ring::kMaxBody));
+  if (shape.room_per_byte > 1) require(control::kScaledRooms, "replies that grow faster than their requests");
+}
+
 }  // namespace
 
 Allotment allot(std::span<const Offer> offers, const control::Ask& ask, config::LinkKind link) {
@@ -48,12 +58,7 @@ Allotment allot(std::span<const Offer> offers, const control::Ask& ask, config::
     for (const control::Want& want : wants) {
       for (std::uint32_t i = 0; i < want.count; ++i) {
         const std::size_t offer = take(by_service[want.service], offers, want);
-        if (offers[offer].layout.shape.has_wide() && !ask.features.contains(control::kWideBatches)) {
-          throw Error{
-              "service {} has requests or replies of over {} bytes, and the DPU lacks the feature {}; "
-              "upgrade margay-nf",
-              want.service, ring::kMaxBody, control::kWideBatches};
-        }
+        require_features(offers[offer], ask.features);
         const std::uint64_t published_at = allotment.workers.size() * stride;
         allotment.workers.push_back({offer, published_at, done_array + published_at, want.by_flow});
         group.workers.push_back(offers[offer].layout);

@@ -22,12 +22,13 @@ Services::Services(const config::Config& config, std::size_t host_index, Device&
     const config::Service& service = config.services[rings->service];
     std::unique_ptr<Runner>& runner = runners[rings->service];
     if (!runner) runner = make_runner(config, host, service, device);
+    needs_host_memory |= config::names_model(service.kernel);
     const ring::Shape shape = runner->shape();
     if (rings->bytes && *rings->bytes < ring::smallest_ring(shape)) {
-      throw UsageError{"{}: `bytes` is {}, and a reply of service {} needs a ring of {}", rings->where,
+      throw UsageError{"{}: `bytes` is {}, and a request or reply of service {} needs a ring of {}", rings->where,
                        *rings->bytes, service.name, ring::smallest_ring(shape)};
     }
-    workers.push_back({rings->service, ring::place_rings(shape, rings->bytes, region_bytes)});
+    workers.push_back({rings->service, ring::place_rings(shape, rings->bytes, region_bytes, runner->usual_body())});
   }
 }
 

@@ -19,6 +19,7 @@ struct Services {
   std::map<std::size_t, std::unique_ptr<Runner>> runners;  ///< By service.
   std::vector<Worker> workers;                             ///< Those of one DPU.
   std::uint64_t region_bytes = 0;
+  bool needs_host_memory = false;  ///< Some worker is a process, which cannot read a GPU's.
 };
 
 }  // namespace margay::host

@@ -22,6 +22,8 @@ Workers::Workers(const config::Config& config, std::size_t host_index, std::uniq
   const config::Host& host = config.hosts[host_index];
   for (const auto& [service, rings] : services_->workers)
     offers_.push_back({config.services[service].name, rings});
+  for (const auto& [service, runner] : services_->runners)
+    descriptions_.push_back({config.services[service].name, model::to_json(runner->description())});
   mailboxes_ = device_->make_host_region(host.max_dpus * offers_.size() * sizeof(detail::Mailbox));
   while (slots_.size() < host.max_dpus) add_slot(config, host);
 
@@ -73,7 +75,7 @@ void Workers::add_slot(const config::Config& config, const config::Host& host) {
   std::size_t mailbox = slots_.size() * offers_.size();
   DpuSlot& slot = slots_.emplace_back();
   const bool in_host_memory =
-      link_ == config::LinkKind::kShm || host.rdma.rings_in == config::RingsIn::kPinned;
+      link_ == config::LinkKind::kShm || host.rdma.rings_in == config::RingsIn::kPinned || services_->needs_host_memory;
   slot.region = in_host_memory ? device_->make_host_region(services_->region_bytes)
                                : device_->make_rdma_region(services_->region_bytes);
   for (const auto& [service, rings] : services_->workers) {

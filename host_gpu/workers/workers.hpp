@@ -29,6 +29,7 @@ class Workers {
   void stop();
 
   [[nodiscard]] std::size_t size() const { return slots_.size() * slots_.front().workers.size(); }
+  [[nodiscard]] const std::vector<control::Described>& descriptions() const { return descriptions_; }
   [[nodiscard]] const Region& first_region() const { return slots_.front().region; }
 
  private:
@@ -42,6 +43,7 @@ class Workers {
   config::LinkKind link_;
   Watch watch_;
   std::vector<Offer> offers_;
+  std::vector<control::Described> descriptions_;
   std::unique_ptr<Device> device_;
   Region mailboxes_;
   std::deque<DpuSlot> slots_;

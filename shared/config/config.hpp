@@ -1,5 +1,7 @@
 #pragma once
 
+#include <strings.h>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -105,9 +107,15 @@ struct Argument {
   Location where;
 };
 
-/// Whether a `kernel` is the path of a plug-in, and not the name of a built-in.
-inline bool names_plug_in(const std::string& kernel) {
-  return kernel.find('/') != std::string::npos || kernel.ends_with(".so");
+inline bool names_model(const std::string& kernel) {
+  constexpr std::string_view kEnding = ".onnx";
+  return kernel.size() >= kEnding.size() &&
+         strcasecmp(&kernel[kernel.size() - kEnding.size()], kEnding.data()) == 0;
+}
+
+/// Whether a `kernel` is the path of a plug-in or a model, and not the name of a built-in.
+inline bool names_file(const std::string& kernel) {
+  return kernel.find('/') != std::string::npos || kernel.ends_with(".so") || names_model(kernel);
 }
 
 /// The most bytes in a request or a reply on a connection, the framing's header included.
@@ -126,12 +134,14 @@ struct Service {
   std::optional<std::uint16_t> udp_port;
   std::optional<std::uint16_t> tcp_port;
   std::optional<std::uint16_t> rdma_port;
-  std::string kernel;  ///< A built-in name, or the absolute path of a plug-in.
+  std::string kernel;  ///< A built-in name, or the absolute path of a plug-in or a model.
   Framing framing = Framing::kRaw;
   unsigned header_bytes = 0;    ///< What the framing takes from the front of a datagram: 0, 14 or 16.
   bool reply = true;            ///< False makes a raw service a sink.
   unsigned length_bytes = 4;    ///< Of the length before a message on a connection, but for sockperf's.
   unsigned max_request = 1472;  ///< The framing's header included.
+  /// The host sizes the rings from the model, and `max_request` is only the most that it may come to.
+  bool fitted = false;
   std::optional<unsigned> batch;
   unsigned backlog = 1024;  ///< Most requests that a group holds for the service, queued and in flight.
   std::uint64_t backlog_bytes = 256U << 20U;  ///< Most memory that a group holds for its connections.

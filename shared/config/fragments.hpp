@@ -34,6 +34,12 @@ inline unsigned max_datagram(const Network& network, const Service& service) {
   return service.udp_port ? std::min(service.max_request, largest_request(network)) : 0;
 }
 
+/// The longest body that every ring of the service must hold, whatever its kernel or model needs.
+inline unsigned promised_body(const Network& network, const Service& service) {
+  if (!service.fitted) return service.max_body();
+  return service.udp_port ? max_datagram(network, service) - service.header_bytes : 0;
+}
+
 /// How many fragments a UDP payload takes, if each is as large as it can be.
 constexpr unsigned fragments_in(unsigned payload, unsigned mtu, bool ipv6) {
   const unsigned each = fragment_bytes(mtu, ipv6);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "config/fragments.hpp"
 #include "config/network.hpp"
 #include "config/references.hpp"
 #include "config/scalars.hpp"
@@ -123,7 +124,8 @@ Rings read_rings(const Field& map, const Config& config, const Names& names) {
   if (const auto field = map.find("bytes")) {
     const Service& service = config.services[rings.service];
     const unsigned bytes = field->size(
-        ring::request_batch_bytes(1, service.max_body()), kMaxRingBytes,
+        ring::request_batch_bytes(1, promised_body(config.network, service)), kMaxRingBytes,
+        service.fitted ? "a ring holds from one request up to 1GiB" :
         fmt::format("a ring holds from one request (max_request is {}) up to 1GiB", service.max_request));
     rings.bytes = bytes - bytes % ring::kAlignment;
   }

@@ -28,8 +28,8 @@ void read_ports(const Field& map, Service& service) {
 }
 
 std::string read_kernel(const Field& field, const std::filesystem::path& directory) {
-  const std::string& text = field.text("a built-in kernel's name or a plug-in's path");
-  return names_plug_in(text) ? field.file_in(directory).string() : field.name();
+  const std::string& text = field.text("a built-in kernel's name, or the path of a plug-in or a model");
+  return names_file(text) ? field.file_in(directory).string() : field.name();
 }
 
 void read_framing(const Field& map, Service& service) {
@@ -143,8 +143,12 @@ Service read_service(const Field& map, const Config& config) {
   const Network& network = config.network;
   service.max_request =
       network.stack == Stack::kDpdk && service.udp_port ? network.frame_payload() : ring::kMaxBody;
-  if (const auto field = map.find("max_request"))
+  if (const auto field = map.find("max_request")) {
     service.max_request = read_max_request(*field, service, network);
+  } else if (names_model(service.kernel) && service.takes_connections()) {
+    service.fitted = true;
+    service.max_request = kMaxMessage;
+  }
   if (const auto field = map.find("batch")) service.batch = field->integer(1, ring::kMaxBatch);
   if (const auto field = map.find("backlog")) service.backlog = field->integer(1, 65536);
   if (const auto field = map.find("backlog_bytes")) read_backlog_bytes(*field, service, network);

@@ -26,7 +26,14 @@ void each_field(Is<ring::Shape> auto& shape, auto visit) {
   visit("max_batch", shape.max_batch);
   visit("max_body", shape.max_body);
   visit("room_bytes", shape.room_bytes);
-  visit("room_like_request", shape.room_like_request);
+  // The first field says 0 or 1, and the second, with the feature `scaled_rooms`, says more.
+  bool like_request = shape.room_per_byte > 0;
+  std::optional<std::uint32_t> scale;
+  if (shape.room_per_byte > 1) scale = shape.room_per_byte;
+  visit("room_like_request", like_request);
+  visit("room_per_byte", scale);
+  if constexpr (std::is_assignable_v<decltype(shape), ring::Shape>)
+    shape.room_per_byte = like_request ? scale.value_or(1) : 0;
 }
 void each_field(Is<ring::WorkerLayout> auto& worker, auto visit) {
   visit("shape", worker.shape);
@@ -64,11 +71,16 @@ void each_field(Is<VerbsAccess> auto& verbs, auto visit) {
   visit("rkey", verbs.rkey);
   visit("max_reads", verbs.max_reads);
 }
+void each_field(Is<Described> auto& described, auto visit) {
+  visit("service", described.service);
+  visit("json", described.json);
+}
 void each_field(Is<Grant> auto& grant, auto visit) {
   visit("layout", grant.layout);
   visit("verbs", grant.verbs);
   visit("lost_after_ms", grant.lost_after_ms);
   visit("features", grant.features);
+  visit("descriptions", grant.descriptions);
 }
 
 template <class Value>
@@ -78,7 +90,7 @@ inline constexpr bool kIsOptional<std::optional<Value>> = true;
 
 /// Such a field is left out of a message while it is empty, and reads as empty when it has been left out.
 template <class Value>
-concept MayBeAbsent = kIsOptional<Value> || std::same_as<Value, Features>;
+concept MayBeAbsent = kIsOptional<Value> || std::same_as<Value, Features> || std::same_as<Value, std::vector<Described>>;
 
 template <class Value>
 nlohmann::json encode(const Value& value) {

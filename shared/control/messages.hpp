@@ -25,8 +25,11 @@ inline constexpr std::string_view kSlowGrant = "slow_grant";
 /// The DPU writes wide batches, so a worker's bodies and rooms may be of up to 16 MiB.
 inline constexpr std::string_view kWideBatches = "wide_batches";
 
+/// The DPU gives a request a room of several bytes for each of its own, where the worker's shape says so.
+inline constexpr std::string_view kScaledRooms = "scaled_rooms";
+
 /// The features of this version.
-inline Features own_features() { return {std::string{kSlowGrant}, std::string{kWideBatches}}; }
+inline Features own_features() { return {std::string{kSlowGrant}, std::string{kWideBatches}, std::string{kScaledRooms}}; }
 
 inline Features common_features(Features theirs, const Features& ours) {
   std::erase_if(theirs, [&](const std::string& name) { return !ours.contains(name); });
@@ -64,12 +67,21 @@ struct VerbsPass {
   std::uint64_t link;
 };
 
+/// What the DPU answers to a client that asks for a service's description.
+struct Described {
+  bool operator==(const Described&) const = default;
+
+  std::string service;
+  std::string json;
+};
+
 /// Host: the workers are lent. Over shm, the region's memfd follows.
 struct Grant {
   ring::Layout layout;
   VerbsAccess verbs;
   std::int64_t lost_after_ms = 0;
   Features features{};
+  std::vector<Described> descriptions{};
 };
 
 /// Either side: it is still there.

@@ -69,6 +69,7 @@ inline constexpr std::byte kVersion{1};
 inline constexpr std::byte kRequest{0};
 inline constexpr std::byte kReply{1};
 inline constexpr std::byte kOneWay{2};
+inline constexpr std::byte kDescribe{3};
 
 inline Kind classify(std::span<const std::byte> datagram) {
   if (datagram[0] != std::byte{'M'} || datagram[1] != std::byte{'G'}) return Kind::kUnreadable;
@@ -94,6 +95,13 @@ inline Kind classify(const config::Service& service, std::span<const std::byte> 
   if (datagram.size() < service.header_bytes) return Kind::kUnreadable;
   return service.framing == config::Framing::kSockperf ? sockperf::classify(datagram)
                                                        : native::classify(datagram);
+}
+
+/// `classify` calls such a message a bad request, so that only what is refused need be looked at twice.
+inline bool asks_for_description(const config::Service& service, std::span<const std::byte> message) {
+  return service.framing == config::Framing::kMargay && classify(service, message) == Kind::kBadRequest &&
+         message[native::kKindAt] == native::kDescribe && message[native::kVersionAt] == native::kVersion &&
+         (message[5] | message[6] | message[7]) == std::byte{0};
 }
 
 /// Writes the header that answers `request`. Only its first `service.header_bytes` are sent, and the rest are

@@ -28,7 +28,7 @@ class BatchBudget {
   /// Takes one more request if it fits, and is not wide.
   bool take(std::uint32_t body_bytes) {
     const std::uint32_t requests = request_bytes_ + std::uint32_t{sizeof(Descriptor)} + aligned(body_bytes);
-    const std::uint32_t rooms = rooms_ + aligned(shape_.room_for(body_bytes));
+    const std::uint32_t rooms = rooms_ + aligned(shape_.narrow_room_for(body_bytes));
     // Limits and rooms are aligned, so the reply table's padding cannot be what does not fit.
     if (count_ == shape_.max_batch || shape_.is_wide(body_bytes) ||
         requests > std::min(request_limit_, kMaxBatchBytes) ||
@@ -47,7 +47,7 @@ class BatchBudget {
   [[nodiscard]] bool takes_any(std::uint32_t count) const {
     return count <= shape_.max_batch && !shape_.has_wide() &&
            request_batch_bytes(count, shape_.max_body) <= request_limit_ &&
-           reply_batch_bytes(count, shape_.room_for(shape_.max_body)) <= reply_limit_;
+           reply_batch_bytes(count, shape_.narrow_room_for(shape_.max_body)) <= reply_limit_;
   }
 
  private:
@@ -78,7 +78,7 @@ class BatchWriter {
   /// Describes the next request, and returns the place for its body. Both sizes are at most kMaxBody, so
   /// they fit the format's 16 bits.
   std::byte* add(std::uint32_t body_bytes, std::uint64_t flow, Ticket& ticket) {
-    const std::uint32_t room_bytes = shape_.room_for(body_bytes);
+    const std::uint32_t room_bytes = shape_.narrow_room_for(body_bytes);
     ticket = {room_at_, room_bytes, count_};
     // Packed here, since GCC would mask each field first. The header takes the first descriptor's place.
     const std::uint64_t places = (body_at_ / kAlignment | body_bytes << 16U) |

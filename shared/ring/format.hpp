@@ -64,6 +64,11 @@ struct Places {
         room_at{wide ? kWideRoomAt : call.room_at * kAlignment},
         room_bytes{(wide ? std::uint32_t{call.room_at} << 16U : 0) | call.room_bytes} {}
 
+  [[nodiscard]] MARGAY_FN constexpr bool lie_in(const BatchHeader& header) const {
+    return std::uint64_t{body_at} + body_bytes <= header.request_bytes &&
+           std::uint64_t{room_at} + room_bytes <= header.reply_bytes;
+  }
+
   std::uint32_t body_at, body_bytes, room_at, room_bytes;
 };
 
@@ -128,6 +133,13 @@ struct Ring {
     return bytes - end < batch_cap ? 0 : end;
   }
 };
+
+/// Whether a worker with those rings may take such a batch.
+MARGAY_FN constexpr bool fits(const BatchHeader& header, std::uint32_t max_batch, const Ring& requests, const Ring& replies) {
+  return header.requests() <= max_batch && (header.request_bytes | header.reply_bytes) % kAlignment == 0 &&
+         header.request_bytes >= request_table_bytes(header.requests()) && header.request_bytes <= requests.batch_cap &&
+         header.reply_bytes >= reply_table_bytes(header.requests()) && header.reply_bytes <= replies.batch_cap;
+}
 
 /// A count of batches beside a multiple of itself. Verbs may tear an 8-byte word at any byte; a torn word
 /// fails the check, which a complement would pass, and the reader tries again.

@@ -44,7 +44,7 @@ void validate_ring(const Ring& ring, std::uint32_t one_request) {
 void validate_worker(const WorkerLayout& worker) {
   const Shape& shape = worker.shape;
   require(shape.max_batch >= 1 && shape.max_batch <= kMaxBatch, "a batch count is out of range");
-  require(std::max({shape.max_body, shape.room_bytes, shape.room_for(shape.max_body)}) <= kMaxWideBody,
+  require(std::max({shape.max_body, shape.room_bytes, shape.room_per_byte}) <= kMaxWideBody,
           "a body or its room is too large");
   validate_ring(worker.requests, request_batch_bytes(1, shape.max_body));
   validate_ring(worker.replies, reply_batch_bytes(1, shape.room_for(shape.max_body)));
@@ -57,11 +57,11 @@ std::uint32_t smallest_ring(const Shape& shape) {
                   reply_batch_bytes(1, shape.room_for(shape.max_body)));
 }
 
-WorkerLayout place_rings(const Shape& shape, std::optional<std::uint32_t> ring_bytes, std::uint64_t& end) {
+WorkerLayout place_rings(const Shape& shape, std::optional<std::uint32_t> ring_bytes, std::uint64_t& end, std::optional<std::uint32_t> usual_body) {
   const std::uint32_t room = shape.room_for(shape.max_body);
   // Such a limit says nothing of what comes. Full batches of the largest requests would take megabytes for
   // each worker, and small requests would then walk through all of that memory, and out of the cache.
-  const std::uint32_t others = shape.max_body >= kAnyDatagram && !ring_bytes ? kUsualBody : shape.max_body;
+  const std::uint32_t others = usual_body.value_or(shape.max_body >= kAnyDatagram && !ring_bytes ? kUsualBody : shape.max_body);
   const std::uint32_t count = shape.max_batch;
   const std::uint64_t requests =
       request_table_bytes(count) + aligned(shape.max_body) + std::uint64_t{count - 1} * aligned(others);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -14,14 +15,21 @@ struct Shape {
   std::uint32_t max_batch = 1;
   std::uint32_t max_body = 0;
   std::uint32_t room_bytes = 0;
-  bool room_like_request = false;  ///< The request's size is added to `room_bytes`.
+  std::uint32_t room_per_byte = 0;  ///< What each byte of a body adds to `room_bytes`.
 
+  [[nodiscard]] std::uint64_t room_wanted(std::uint32_t body_bytes) const {
+    return room_bytes + std::uint64_t{room_per_byte} * body_bytes;
+  }
   [[nodiscard]] std::uint32_t room_for(std::uint32_t body_bytes) const {
-    return room_bytes + (room_like_request ? body_bytes : 0);
+    return static_cast<std::uint32_t>(std::min<std::uint64_t>(room_wanted(body_bytes), kMaxWideBody));
+  }
+  /// The same with less work, for a request that is not wide.
+  [[nodiscard]] std::uint32_t narrow_room_for(std::uint32_t body_bytes) const {
+    return room_bytes + room_per_byte * body_bytes;
   }
   /// Whether such a request needs a wide batch.
   [[nodiscard]] bool is_wide(std::uint32_t body_bytes) const {
-    return body_bytes > kMaxBody || room_for(body_bytes) > kMaxBody;
+    return body_bytes > kMaxBody || room_wanted(body_bytes) > kMaxBody;
   }
   [[nodiscard]] bool has_wide() const { return is_wide(max_body); }
 };
@@ -54,9 +62,10 @@ inline constexpr std::uint32_t kCacheLine = 128;
 
 /// Lays a worker's two rings out at `end`, and moves `end` past them. With no `ring_bytes`, each holds
 /// kBatchesPerWorker full batches; where a request may be any datagram, a full batch is one of the largest
-/// and the rest of one frame each. Of batches over 4 MiB it holds two. Otherwise `ring_bytes` must be at
-/// least `smallest_ring(shape)`.
-WorkerLayout place_rings(const Shape& shape, std::optional<std::uint32_t> ring_bytes, std::uint64_t& end);
+/// and the rest of one frame each, or of `usual_body` if that is known. Of batches over 4 MiB it holds two.
+/// Otherwise `ring_bytes` must be at least `smallest_ring(shape)`.
+WorkerLayout place_rings(const Shape& shape, std::optional<std::uint32_t> ring_bytes, std::uint64_t& end,
+                         std::optional<std::uint32_t> usual_body = std::nullopt);
 
 std::uint32_t smallest_ring(const Shape& shape);
 

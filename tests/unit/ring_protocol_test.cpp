@@ -137,7 +137,7 @@ TEST(Counter, NoMixOfTwoNearbyValuesPassesAsAThird) {
 
 ring::Layout sound_layout() {
   std::uint64_t end = 256;
-  const ring::Shape shape{.max_batch = 4, .max_body = 100, .room_bytes = 0, .room_like_request = true};
+  const ring::Shape shape{.max_batch = 4, .max_body = 100, .room_bytes = 0, .room_per_byte = 1};
   ring::LinkLayout link{
       0, 128, 8, {ring::place_rings(shape, std::nullopt, end), ring::place_rings(shape, 256, end)}};
   return {.region_bytes = end, .links = {link}};

@@ -32,12 +32,12 @@ const BuiltIn* find_built_in(const config::Service& service) {
 
 std::optional<std::string> unknown_built_in(const config::Config& config) {
   for (const config::Service& service : config.services) {
-    if (config::names_plug_in(service.kernel) || find_built_in(service) != nullptr) continue;
+    if (config::names_file(service.kernel) || find_built_in(service) != nullptr) continue;
     std::vector<std::string> names;
     for (const BuiltIn& kernel : kBuiltIns) names.emplace_back(kernel.name);
     const std::optional<std::string> guess = config::nearest(service.kernel, names);
     return fmt::format(
-        "{}: service {}: `kernel` is {}, which is neither the path of a plug-in nor one of {}{}",
+        "{}: service {}: `kernel` is {}, which is neither the path of a plug-in or a model nor one of {}{}",
         service.where, service.name, in_quotes(service.kernel), listed(names),
         guess ? fmt::format("; did you mean {}?", in_quotes(*guess)) : "");
   }
@@ -50,7 +50,7 @@ ring::Shape likely_shape(const config::Service& service) {
   return {.max_batch = service.batch.value_or(kernel.default_batch),
           .max_body = service.max_body(),
           .room_bytes = kernel.room_bytes,
-          .room_like_request = kernel.room_like_request};
+          .room_per_byte = kernel.room_like_request ? 1U : 0U};
 }
 
 }  // namespace margay::doctor

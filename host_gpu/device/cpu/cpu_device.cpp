@@ -1,4 +1,3 @@
-#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -6,6 +5,7 @@
 #include <deque>
 #include <thread>
 
+#include "base/cpus.hpp"
 #include "base/idler.hpp"
 #include "device/cpu/crash_watch.hpp"
 #include "device/cpu/thread_plan.hpp"
@@ -18,13 +18,6 @@ namespace {
 constexpr std::uint64_t kOnChipBytes = std::uint64_t{256} << 10U;
 /// While no DPU holds a worker, only an order can come, and no request waits for that.
 constexpr Duration kParkedNap = std::chrono::milliseconds{20};
-
-unsigned usable_cpus() {
-  cpu_set_t cpus;
-  CPU_ZERO(&cpus);
-  sched_getaffinity(0, sizeof cpus, &cpus);
-  return static_cast<unsigned>(CPU_COUNT(&cpus));
-}
 
 class CpuDevice final : public Device {
  public:

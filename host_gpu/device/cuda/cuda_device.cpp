@@ -101,6 +101,11 @@ class CudaDevice final : public Device {
 
   [[nodiscard]] bool on_gpu() const override { return true; }
   [[nodiscard]] std::uint64_t on_chip_limit() const override { return on_chip_limit_of(properties_); }
+  [[nodiscard]] unsigned gpus_in_reach() const override {
+    int devices = 0;
+    check(cudaGetDeviceCount(&devices), "count the GPUs");
+    return static_cast<unsigned>(devices);
+  }
 
   std::byte* allocate(const void* initial, std::size_t bytes) override {
     if (bytes == 0) return nullptr;

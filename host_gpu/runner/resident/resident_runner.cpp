@@ -1,13 +1,40 @@
 #include "runner/resident/resident_runner.hpp"
 
+#include "runner/digest.hpp"
+
 namespace margay::host {
+namespace {
+
+/// A file counts by what it holds, so that hosts may keep it in different places.
+std::string digest_of(const config::Service& service, const PathArgs& paths) {
+  Digest digest;
+  if (config::names_file(service.kernel)) {
+    digest.add_file(service.kernel);
+  } else {
+    digest.add(service.kernel + " " MARGAY_VERSION);
+  }
+  for (const auto& [name, argument] : service.args) {
+    const auto path = paths.find(name);
+    const bool is_file = path != paths.end() && access(path->second.c_str(), R_OK) == 0 && std::filesystem::is_regular_file(path->second);
+    digest.add(in_quotes(name) + in_quotes(is_file ? "" : argument.text));
+    if (is_file) digest.add_file(path->second);
+  }
+  return digest.text();
+}
+
+}  // namespace
 
 ResidentRunner::ResidentRunner(const config::Config& config, const config::Host& host,
                                const config::Service& service, Device& device)
     : service_{service.name},
       idle_{config.idle},
       device_{device},
-      instance_{instantiate(config, host, service, device)} {}
+      instance_{instantiate(config, host, service, device)},
+      digest_{digest_of(service, instance_.path_args)} {}
+
+model::Description ResidentRunner::description() const {
+  return {.service = service_, .backend = device_.on_gpu() ? "cuda" : "cpu", .digest = digest_};
+}
 
 void ResidentRunner::add_worker(const WorkerMemory& memory) {
   detail::WorkerSpec spec = make_spec(instance_, memory.rings, device_);

@@ -12,6 +12,7 @@ class ResidentRunner final : public Runner {
                  Device& device);
 
   [[nodiscard]] ring::Shape shape() const override { return instance_.shape; }
+  [[nodiscard]] model::Description description() const override;
   [[nodiscard]] PathArgs path_args() const override { return instance_.path_args; }
   void add_worker(const WorkerMemory& memory) override;
   void start() override;
@@ -24,6 +25,7 @@ class ResidentRunner final : public Runner {
   Idle idle_;
   Device& device_;
   Instance instance_;
+  std::string digest_;
   std::vector<detail::WorkerSpec> specs_;
   LoadedKernel* loaded_ = nullptr;
 };

@@ -127,7 +127,7 @@ class WorkerLoop {
     if (!sound(header)) return false;
     for (const unsigned i : team_.share(header.requests())) {
       if (i + 1 > eager) load_chunk(&state_.descriptors[i], table[i + 1]);
-      if (!sound(state_.descriptors[i], header)) store_release(state_.unsound, 1U);
+      if (!ring::Places{state_.descriptors[i], header.wide()}.lie_in(header)) store_release(state_.unsound, 1U);
       state_.results[i] = {ring::Outcome::kKernelError, 0};
     }
     team_.sync();
@@ -145,18 +145,7 @@ class WorkerLoop {
   [[nodiscard]] MARGAY_FN bool sound(const ring::BatchHeader& header) const {
     return header.sequence == state_.served + 1 &&
            state_.announced - state_.served <= ring::kBatchesPerWorker &&
-           header.requests() <= spec_.max_batch &&
-           (header.request_bytes | header.reply_bytes) % ring::kAlignment == 0 &&
-           header.request_bytes >= ring::request_table_bytes(header.requests()) &&
-           header.request_bytes <= spec_.requests.batch_cap &&
-           header.reply_bytes >= ring::reply_table_bytes(header.requests()) &&
-           header.reply_bytes <= spec_.replies.batch_cap;
-  }
-
-  MARGAY_FN static bool sound(ring::Descriptor call, const ring::BatchHeader& header) {
-    const ring::Places places{call, header.wide()};
-    return std::uint64_t{places.body_at} + places.body_bytes <= header.request_bytes &&
-           std::uint64_t{places.room_at} + places.room_bytes <= header.reply_bytes;
+           ring::fits(header, spec_.max_batch, spec_.requests, spec_.replies);
   }
 
   MARGAY_FN void finish_batch() {

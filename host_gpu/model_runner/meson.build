@@ -1,0 +1,40 @@
+models = get_option('models')
+protobuf = dependency('protobuf', include_type: 'system', required: models)
+onnx_proto = cpp.find_library('onnx_proto', required: models)
+build_models = protobuf.found() and onnx_proto.found()
+
+fetch = files('../../tools/fetch-onnxruntime')
+fetched = meson.project_source_root() / '.cache/onnxruntime'
+if build_models
+  headers = run_command(fetch, '--headers', fetched / 'include', check: false)
+  build_models = models.require(headers.returncode() == 0, error_message: headers.stderr()).allowed()
+endif
+if not build_models
+  subdir_done()
+endif
+
+# The runner finds the library at the same place from its own folder, whether or not it is installed.
+own_folder = meson.project_build_root() / 'lib/margay'
+run_command('mkdir', '-p', own_folder, check: true)
+run_command('ln', '-sfn', fetched / 'lib', own_folder / 'onnxruntime', check: true)
+install_data(fetch, rename: 'margay-fetch-onnxruntime', install_dir: get_option('bindir'), install_mode: 'rwxr-xr-x')
+
+model_runner_sources = files(
+  'batch_axes.cpp',
+  'batcher.cpp',
+  'executor.cpp',
+  'external_data.cpp',
+  'graph_facts.cpp',
+  'library.cpp',
+  'main.cpp',
+  'model_file.cpp',
+  'prober.cpp',
+  'ring_worker.cpp',
+  'session.cpp',
+  'sizing.cpp',
+  'survey.cpp',
+)
+model_runner_needs = declare_dependency(
+  compile_args: ['-isystem', fetched / 'include', '-DORT_API_MANUAL_INIT', '-DONNX_NAMESPACE=onnx', '-DONNX_ML=1'],
+  dependencies: [shared, kernel_header, protobuf, onnx_proto, dependency('dl')],
+)

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "model_runner/rows.hpp"
+#include "model_runner/session.hpp"
+
+namespace margay::runtime {
+
+/// A model as it is served.
+struct Interface {
+  /// The sizes of one trial request that ran, and of its reply.
+  struct Trial {
+    model::BodyLayout request;
+    model::BodyLayout reply;
+  };
+
+  [[nodiscard]] bool batched() const { return why_not_batched.empty(); }
+
+  model::Tensors inputs;  ///< Of one sample, as are the outputs.
+  model::Tensors outputs;
+  std::vector<Axis> input_axes;
+  std::vector<Axis> output_axes;
+  std::string why_not_batched;
+  bool shapes_by_value = false;
+  /// None if no made-up request ran. A second has twice the first one's lengths.
+  std::vector<Trial> trials;
+};
+
+/// Finds the batch dimensions, and whether rows are treated apart, by running the model. That also warms it up.
+Interface survey(const ModelFile& file, Session& session, const Settings& settings, std::vector<std::string>& warnings);
+
+}  // namespace margay::runtime

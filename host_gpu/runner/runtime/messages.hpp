@@ -1,0 +1,95 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <cstring>
+
+#include "control/stream.hpp"
+#include "ring/layout.hpp"
+
+/// What margay-host and its margay-model-runner say over their socket, in this order. They are of one build.
+namespace margay::ring {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ring, offset, bytes, batch_cap)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, max_batch, max_body, room_bytes, room_per_byte)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerLayout, shape, requests, replies)
+}  // namespace margay::ring
+
+namespace margay::runtime {
+
+enum class Independence : std::uint8_t { kFindOut, kYes, kNo };
+
+/// Host: load this model.
+struct Settings {
+  std::string service;
+  std::string path;
+  std::string outputs;          ///< Names with commas between them, or none for all.
+  std::string batch_dimension;  ///< Empty to find it.
+  Independence independent_rows = Independence::kFindOut;
+  unsigned threads = 1;
+  std::string gpu;  ///< A number or a UUID. Empty for the CPU.
+  bool needs_gpu = false;
+  Idle idle = Idle::kAdaptive;
+  std::int64_t timeout_ns = 0;
+
+  unsigned batch = 0;  ///< Zero for the default, as is `max_reply`.
+  std::uint32_t max_reply = 0;
+  std::uint32_t header_bytes = 0;
+  std::uint32_t max_body = 0;       ///< That the DPU lets through.
+  std::uint32_t promised_body = 0;  ///< That the rings must hold.
+  bool takes_connections = false;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Settings, service, path, outputs, batch_dimension, independent_rows, threads,
+                                   gpu, needs_gpu, idle, timeout_ns, batch, max_reply, header_bytes, max_body,
+                                   promised_body, takes_connections)
+
+/// Runner: the model is warm, or is refused.
+struct Loaded {
+  std::string refusal;
+  ring::Shape shape;
+  std::uint32_t usual_body = 0;
+  std::string description;
+  std::string summary;  ///< How it runs, for the log.
+  std::vector<std::string> warnings;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loaded, refusal, shape, usual_body, description, summary, warnings)
+
+struct SharedMemory {
+  std::uint64_t bytes = 0;
+  std::uint64_t address = 0;  ///< At which a mailbox's pointers take it to lie.
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SharedMemory, bytes, address)
+
+struct WorkerPlace {
+  std::size_t region = 0;  ///< Index into Assignment::memory, as is `mailboxes`.
+  ring::WorkerLayout rings;
+  std::size_t mailboxes = 0;
+  std::size_t mailbox = 0;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerPlace, region, rings, mailboxes, mailbox)
+
+/// Host: be these workers. A memfd follows for each piece of memory.
+struct Assignment {
+  std::vector<SharedMemory> memory;
+  std::vector<WorkerPlace> workers;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Assignment, memory, workers)
+
+/// Either side waits for as long as the other lives.
+inline Time never() { return Clock::now() + std::chrono::years{1}; }
+
+/// As CBOR, since a path need not be UTF-8.
+void send(control::Stream& stream, const auto& message) {
+  std::string bytes;
+  nlohmann::json::to_cbor(nlohmann::json(message), bytes);
+  const std::size_t length = bytes.size();
+  stream.write(std::string(reinterpret_cast<const char*>(&length), sizeof length) + bytes, never());
+}
+
+template <class Message>
+Message receive(control::Stream& stream) {
+  std::size_t length = 0;
+  std::memcpy(&length, stream.read(sizeof length, never()).data(), sizeof length);
+  return nlohmann::json::from_cbor(stream.read(length, never())).get<Message>();
+}
+
+}  // namespace margay::runtime

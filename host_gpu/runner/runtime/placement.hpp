@@ -1,0 +1,22 @@
+#pragma once
+
+#include "config/config.hpp"
+
+namespace margay::runtime {
+
+/// Where a model's runtime is to run.
+struct Placement {
+  std::string gpu{};      ///< A number or a UUID. Empty for the CPU.
+  std::string warning{};  ///< Why it is not the GPU that the user would expect.
+};
+
+struct GpuWish {
+  std::optional<std::string> gpu;
+  bool share = false;
+};
+
+/// A GPU switches between processes every few milliseconds, so a runtime would hold up resident workers there.
+/// It takes one on which the config has none. `gpus` is how many the host can reach.
+Placement place(const config::Config& config, const config::Host& host, unsigned gpus, const GpuWish& wish);
+
+}  // namespace margay::runtime
