@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "call/command_line.hpp"
 #include "check/command_line.hpp"
+#include "describe/command_line.hpp"
 #include "doctor/command_line.hpp"
 #include "load/command_line.hpp"
 #include "serve/command_line.hpp"
@@ -36,6 +37,7 @@ int run(int argc, char** argv) {
   check::CommandLine check{app, status};
   doctor::CommandLine doctor{app, status};
   call::CommandLine call{app, status};
+  describe::CommandLine describe{app, status};
   load::CommandLine load{app, status};
   top::CommandLine top{app, status};
   serve::CommandLine serve{app, status};

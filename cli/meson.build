@@ -23,7 +23,7 @@ cli_sources = files(
   'doctor/facts/tree.cpp',
   'doctor/print.cpp',
 )
-foreach command : ['call', 'check', 'load', 'serve', 'top']
+foreach command : ['call', 'check', 'describe', 'load', 'serve', 'tensors', 'top']
   subdir(command)
 endforeach
 cli_sources += files('main.cpp')

@@ -71,7 +71,8 @@ int run(int argc, char** argv) {
   TryOptions trial;
   CLI::App& try_command =
       *app.add_subcommand("try", "Run a kernel on given bytes, with no network or config");
-  try_command.add_option("kernel", trial.kernel, "A built-in name, or the path of a plug-in or a model")->required();
+  try_command.add_option("kernel", trial.kernel, "A built-in name, or the path of a plug-in or a model")
+      ->required();
   try_command.add_option("files", trial.files,
                          "A request each; with no request given, standard input is one");
   try_command.add_option("--text", trial.texts, "A request; may be repeated")

@@ -2,9 +2,13 @@
 
 #include "base/errors.hpp"
 #include "call/display.hpp"
+#include "call/outputs.hpp"
+#include "client/describe.hpp"
 #include "client/io.hpp"
 #include "config/scalars.hpp"
 #include "core/client.hpp"
+#include "tensors/samples.hpp"
+#include "tensors/text.hpp"
 
 namespace margay::call {
 namespace {
@@ -20,7 +24,25 @@ Options with_lone_word_placed(Options options) {
   return options;
 }
 
-std::string body_of(const Options& options, const Target& target) {
+bool is_numpy(const std::optional<std::string>& path) { return path && tensors::names_numpy_file(*path); }
+
+/// With no tensors if the service has none, or if nothing that was typed needs them.
+model::Description tensors_for(const Options& options, const Target& target, Duration limit) {
+  const bool needed = options.tensors || is_numpy(options.output);
+  const bool typed_a_file = is_numpy(options.body) && access(options.body.value_or("").c_str(), F_OK) == 0;
+  if (!needed && !is_numpy(options.file) && !typed_a_file) return {};
+  model::Description description = client::find_tensors(target, limit).value_or(model::Description{});
+  if (needed && !description.has_tensors())
+    throw UsageError{"{} needs a service that is a model, and has the margay framing",
+                     options.tensors ? "--tensors" : "an --output of arrays"};
+  if (options.output) check_output_file(*options.output, description.outputs);
+  return description;
+}
+
+std::string body_of(const Options& options, const Target& target, const model::Description& service) {
+  // To a model, such a word can only mean a file.
+  if (const auto& path = options.body ? options.body : options.file; service.has_tensors() && is_numpy(path))
+    return tensors::read_bodies(path.value_or(""), service.inputs, 1).front();
   if (options.body) return *options.body;
   if (!options.file && isatty(STDIN_FILENO) != 0) return "";
   return client::read_input(options.file.value_or("-"), target.max_body);
@@ -56,11 +78,17 @@ std::optional<std::string> ask(const Target& target, std::string_view body, Dura
               causes_of_silence(target, client.heard_stray())};
 }
 
-void print_reply(const std::string& reply, bool as_hex) {
-  if (as_hex) {
+void print_reply(const std::string& reply, const Options& options, const model::Description& service) {
+  const bool to_terminal = isatty(STDOUT_FILENO) != 0;
+  if (options.output) {
+    save_reply(*options.output, reply, service.outputs);
+  } else if (options.hex) {
     fmt::print("{}", hex_dump(reply));
+  } else if (options.tensors || (to_terminal && service.has_tensors())) {
+    for (const tensors::NamedArray& array : arrays_in(reply, service.outputs))
+      fmt::print("{}", as_text(array, !options.tensors));
   } else {
-    fmt::print("{}", isatty(STDOUT_FILENO) != 0 ? for_terminal(reply) : reply);
+    fmt::print("{}", to_terminal ? for_terminal(reply) : reply);
   }
   client::flush_output();
 }
@@ -71,11 +99,12 @@ void run(const Options& typed) {
   const Options options = with_lone_word_placed(typed);
   const Target target = client::resolve(options.target);
   const Duration timeout = config::time_option("--timeout", options.timeout);
-  const std::string body = body_of(options, target);
+  const model::Description service = tensors_for(options, target, timeout);
+  const std::string body = body_of(options, target, service);
   client::check_fits(target, body.size(), "the body");
 
   try {
-    if (const auto reply = ask(target, body, timeout)) print_reply(*reply, options.hex);
+    if (const auto reply = ask(target, body, timeout)) print_reply(*reply, options, service);
   } catch (const client::Failure& failure) {
     throw Error{"{}", client::with_remedy(failure, target)};
   }

@@ -13,6 +13,8 @@ struct Options {
   std::optional<std::string> file;
   std::string timeout = "6s";  ///< Past a service's default, so that its own `timed_out` arrives.
   bool hex = false;
+  bool tensors = false;
+  std::optional<std::string> output;
 };
 
 /// Throws unless the request succeeds.

@@ -17,14 +17,25 @@ class CommandLine {
         "It exits 1 if the request fails or gets no reply.");
     client::add_target_options(command, options_.target);
     CLI::Option* body = command.add_option("body", options_.body, "The body, as text")->type_name("");
-    command.add_option("--file", options_.file, "Read the body from here; - is standard input")
+    command
+        .add_option("--file", options_.file,
+                    "Read the body from here; - is standard input. For a model, it may be .npy or .npz")
         ->type_name("FILE")
         ->excludes(body);
     command.add_option("--timeout", options_.timeout, "How long to wait for the connection and the reply")
         ->type_name("TIME")
         ->capture_default_str();
-    command.add_flag("--hex", options_.hex,
-                     "Print a hex dump, as a terminal gets for a reply that is not text");
+    CLI::Option* hex = command.add_flag("--hex", options_.hex,
+                                        "Print a hex dump, as a terminal gets for a reply that is not text");
+    CLI::Option* tensors =
+        command.add_flag("--tensors", options_.tensors, "Print all of a model's outputs as numbers")
+            ->excludes(hex);
+    command
+        .add_option("--output", options_.output,
+                    "Write the reply here; as arrays, if the name ends in .npy or .npz")
+        ->type_name("FILE")
+        ->excludes(hex)
+        ->excludes(tensors);
     command.callback([this] { run(options_); });
   }
 

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/clock.hpp"
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "check/eal_line.hpp"
 #include "check/kernels.hpp"
@@ -13,6 +14,8 @@
 #include "config/reader.hpp"
 #include "config/scalars.hpp"
 #include "doctor/checks/needs.hpp"
+#include "serve/ask_host.hpp"
+#include "serve/plan.hpp"
 
 namespace margay::check {
 namespace {
@@ -49,11 +52,13 @@ void print_services(const Config& config) {
   fmt::print("Services on {}{}\n", addresses_text(config.network.addresses),
              config.network.stack == config::Stack::kLinux ? ", through Linux's sockets" : "");
   for (const config::Service& service : config.services) {
-    fmt::print("  {}: {}, kernel {}, {} framing, requests of up to {} bytes, timeout {:g} s\n", service.name,
-               ports_of(service),
-               config::names_file(service.kernel) ? in_quotes(service.kernel) : service.kernel,
-               kFramings.at(static_cast<std::size_t>(service.framing)), service.max_request,
-               std::chrono::duration<double>{service.timeout}.count());
+    fmt::print(
+        "  {}: {}, {} {}, {} framing, requests {}, timeout {:g} s\n", service.name, ports_of(service),
+        config::names_model(service.kernel) ? "model" : "kernel",
+        config::names_file(service.kernel) ? in_quotes(service.kernel) : service.kernel,
+        kFramings.at(static_cast<std::size_t>(service.framing)),
+        service.fitted ? "sized from the model" : fmt::format("of up to {} bytes", service.max_request),
+        std::chrono::duration<double>{service.timeout}.count());
     if (service.takes_connections()) print_connections(config.network, service);
     std::vector<std::string> groups;
     groups.reserve(service.multicast.size());
@@ -97,12 +102,19 @@ void print_hosts(const Config& config) {
   }
 }
 
+void print_model(const doctor::LoadedKernels::Model& loaded) {
+  fmt::print("    model {} runs {}, needs a max_request of {}, and has {} of rings for each worker\n{}",
+             loaded.description.service, loaded.description.batched ? "in batches" : "one request at a time",
+             loaded.max_request, size_text(loaded.worker_bytes), tensor_lines(loaded.description, "      "));
+}
+
 void print_kernels(const Config& config, const std::vector<doctor::LoadedKernels>& kernels) {
   fmt::print("\nKernels\n");
   for (std::size_t index = 0; index < config.hosts.size(); ++index) {
     const std::string& host = config.hosts[index].name;
     if (kernels[index].ring_bytes)
       fmt::print("  {}: loaded, and set up for the {} backend\n", host, kernels[index].backend);
+    for (const doctor::LoadedKernels::Model& loaded : kernels[index].models) print_model(loaded);
     if (const auto& obstacle = kernels[index].obstacle)
       fmt::print("  {}: not loaded, since {}\n", host, *obstacle);
   }
@@ -111,8 +123,9 @@ void print_kernels(const Config& config, const std::vector<doctor::LoadedKernels
 void print_memory(const Config& config, const std::vector<doctor::LoadedKernels>& kernels) {
   const bool estimated =
       std::ranges::any_of(kernels, [](const auto& host) { return host.obstacle.has_value(); });
-  fmt::print("\nMemory, without the kernels' own{}\n",
-             estimated ? "; a plug-in that was not loaded is taken to need the rings that echo does" : "");
+  fmt::print(
+      "\nMemory, without the kernels' own{}\n",
+      estimated ? "; a plug-in or model that was not loaded is taken to need the rings that echo does" : "");
   if (config.network.stack == config::Stack::kDpdk)
     fmt::print("  DPU: {} for DPDK\n", size_text(doctor::packet_bytes(config)));
   for (std::size_t index = 0; index < config.hosts.size(); ++index) {
@@ -141,10 +154,27 @@ void print_commands(const Config& config, const std::string& config_file) {
   }
 }
 
+/// As `margay serve` would serve it.
+void check_model(const Options& options) {
+  if (options.file_only || !options.margay_host.empty())
+    throw UsageError{"--file-only and --margay-host are for a config, and {} is a model",
+                     in_quotes(options.config_file)};
+  serve::Options served;
+  served.target = options.config_file;
+  served.args = options.args;
+  served.workers = "1";
+  const doctor::LoadedKernels::Model loaded = serve::load_model(serve::Handover{serve::make_plan(served)});
+  fmt::print("{} can be served\n", in_quotes(options.config_file));
+  print_model(loaded);
+}
+
 }  // namespace
 
 void run(const Options& options) {
   const std::string& config_file = options.config_file;
+  if (config::names_model(config_file)) return check_model(options);
+  if (!options.args.empty())
+    throw UsageError{"--arg is for a model; set `args` in {}", in_quotes(config_file)};
   const Config config = config::read_file(config_file);
   const std::vector<doctor::LoadedKernels> kernels = check_kernels(config, options);
   print_services(config);

@@ -6,15 +6,20 @@
 
 namespace margay::client {
 
-inline void add_target_options(CLI::App& command, TargetOptions& options) {
+/// Returns --config.
+inline CLI::Option* add_address_options(CLI::App& command, TargetOptions& options) {
   command
       .add_option("target", options.target,
                   "HOST:PORT for UDP, by default 127.0.0.1:7070; tcp://HOST:PORT; rdma://HOST:PORT; or with "
                   "--config the name of a service")
       ->type_name("");
-  CLI::Option* config =
-      command.add_option("--config", options.config_file, "Take the address and framing from this YAML file")
-          ->type_name("FILE");
+  return command
+      .add_option("--config", options.config_file, "Take the address and framing from this YAML file")
+      ->type_name("FILE");
+}
+
+inline void add_target_options(CLI::App& command, TargetOptions& options) {
+  CLI::Option* config = add_address_options(command, options);
   command.add_option("--framing", options.framing, "raw, sockperf or margay; by default margay")
       ->type_name("NAME")
       ->excludes(config);

@@ -4,7 +4,9 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "client/describe.hpp"
 #include "client/io.hpp"
+#include "tensors/samples.hpp"
 
 namespace margay::load {
 namespace {
@@ -27,20 +29,33 @@ std::vector<std::string> random_bodies(const Options& options, const Plan& plan)
   return bodies;
 }
 
-/// Each file whole, or cut into records if `record_size` is not 0.
+/// Each file whole, or cut into records if `record_size` is not 0. For a model, a NumPy file holds `tensors`.
 std::vector<std::string> read_records(const std::vector<std::string>& files, std::size_t record_size,
-                                      const client::Target& target) {
+                                      const client::Target& target, const model::Tensors& tensors) {
   client::check_fits(target, record_size, "a record");
   std::vector<std::string> records;
   std::size_t room = kMostMebibytes << 20;
-  for (const std::string& file : files) {
-    const std::string bytes = client::read_input(file, record_size == 0 ? target.max_body : room);
-    const std::size_t count = record_size == 0 ? 1 : bytes.size() / record_size;
-    if (bytes.size() > room || records.size() + count > kMostRecords) {
+  const auto make_room = [&](const std::string& file, std::size_t bytes, std::size_t count) {
+    if (bytes > room || records.size() + count > kMostRecords) {
       throw UsageError{"{} passes the limit of {} MiB or {} records in all; use fewer, since they repeat",
                        in_quotes(file), kMostMebibytes, kMostRecords};
     }
-    room -= bytes.size();
+    room -= bytes;
+  };
+  for (const std::string& file : files) {
+    if (!tensors.empty() && tensors::names_numpy_file(file)) {
+      if (record_size != 0)
+        throw UsageError{"{} is cut into its rows, so give no record size", in_quotes(file)};
+      for (std::string& body : tensors::read_bodies(file, tensors, kMostRecords)) {
+        client::check_fits(target, body.size(), "a sample of " + in_quotes(file));
+        make_room(file, body.size(), 1);
+        records.push_back(std::move(body));
+      }
+      continue;
+    }
+    const std::string bytes = client::read_input(file, record_size == 0 ? target.max_body : room);
+    const std::size_t count = record_size == 0 ? 1 : bytes.size() / record_size;
+    make_room(file, bytes.size(), count);
     if (record_size == 0) {
       client::check_fits(target, bytes.size(), in_quotes(file) + ", if not cut into records,");
       records.push_back(bytes);
@@ -58,17 +73,28 @@ std::size_t record_option(std::string_view option, const std::optional<std::stri
   return text ? size_option(option, *text, 1) : 0;
 }
 
+/// With no tensors unless a file needs them.
+model::Description tensors_for(const Options& options, const Plan& plan) {
+  constexpr Duration kLimit = std::chrono::seconds{6};
+  if (std::ranges::none_of(options.body_files, tensors::names_numpy_file) &&
+      std::ranges::none_of(options.expected_files, tensors::names_numpy_file))
+    return {};
+  return client::find_tensors(plan.target, kLimit).value_or(model::Description{});
+}
+
 }  // namespace
 
 Bodies::Bodies(const Options& options, const Plan& plan) : echo_{options.expect_echo} {
+  const model::Description service = tensors_for(options, plan);
   requests_ = options.body_files.empty()
                   ? random_bodies(options, plan)
                   : read_records(options.body_files, record_option("--record-size", options.record_size),
-                                 plan.target);
+                                 plan.target, service.inputs);
   client::Target any_size = plan.target;  // max_request does not bound a reply.
   any_size.max_body = any_size.body_limit();
   replies_ = read_records(options.expected_files,
-                          record_option("--expect-record-size", options.expected_record_size), any_size);
+                          record_option("--expect-record-size", options.expected_record_size), any_size,
+                          service.outputs);
   if (replies_.size() > 1 && replies_.size() != count()) {
     throw UsageError{"--expect gives {} replies for {} bodies; give one for each, or one for all",
                      replies_.size(), count()};

@@ -66,7 +66,8 @@ class CommandLine {
     group_ = "Bodies";
     CLI::Option* size = add_with_default("--size", "BYTES", options_.size, "Send random bodies of this size");
     CLI::Option* body =
-        add("--file", "FILE", options_.body_files, "Send these files in turn; - is standard input");
+        add("--file", "FILE", options_.body_files,
+            "Send these files in turn; - is standard input. For a model, they may be .npy or .npz");
     body->excludes(size);
     add("--record-size", "BYTES", options_.record_size, "Cut them into bodies of this size")->needs(body);
     CLI::Option* echo =

@@ -1,14 +1,15 @@
 #include "serve/ask_host.hpp"
 
 #include <poll.h>
-#include <sched.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 
+#include "base/cpus.hpp"
 #include "base/errors.hpp"
 #include "config/scalars.hpp"
 #include "doctor/child.hpp"
+#include "doctor/facts/read.hpp"
 #include "serve/child.hpp"
 #include "serve/plan.hpp"
 
@@ -20,6 +21,7 @@ namespace {
 constexpr unsigned kMostGpuWorkers = 32;
 /// Each is a thread that wakes a thousand times a second, even with nothing to do.
 constexpr unsigned kMostCpuWorkers = 16;
+constexpr std::uint64_t kMostModelRingBytes = 128U << 20U;
 
 /// It waits with no limit, as for a host's start. A signal ends this process, and the child with it.
 nlohmann::json ask_host(std::vector<std::string> arguments) {
@@ -38,6 +40,15 @@ nlohmann::json ask_host(std::vector<std::string> arguments) {
   return report;
 }
 
+nlohmann::json set_up(const Handover& handover, const std::string& host) {
+  std::vector<std::string> arguments = handover.host_arguments(host);
+  arguments.insert(arguments.begin(), {"check", "--kernels-only", "--json"});
+  nlohmann::json report = ask_host(std::move(arguments));
+  if (const nlohmann::json& error = report.at("error"); !error.is_null())
+    throw UsageError{"{}", handover.wording(error.get<std::string>())};
+  return report;
+}
+
 }  // namespace
 
 unsigned suitable_workers(const std::string& backend) {
@@ -46,20 +57,21 @@ unsigned suitable_workers(const std::string& backend) {
     // Any kernel that runs at all has room for a worker on each multiprocessor.
     if (!gpus.empty()) return std::min(gpus.front().at("multiprocessors").get<unsigned>(), kMostGpuWorkers);
   }
-  cpu_set_t cpus;
-  CPU_ZERO(&cpus);
-  sched_getaffinity(0, sizeof cpus, &cpus);
   // margay-nf takes one CPU.
-  return static_cast<unsigned>(std::clamp<int>(CPU_COUNT(&cpus) - 1, 1, kMostCpuWorkers));
+  return std::clamp(usable_cpus() - 1, 1U, kMostCpuWorkers);
+}
+
+doctor::LoadedKernels::Model load_model(const Handover& handover) {
+  return doctor::models_in(set_up(handover, handover.config.hosts.front().name)).at(0);
+}
+
+unsigned suitable_workers(const doctor::LoadedKernels::Model& model) {
+  return static_cast<unsigned>(
+      std::clamp<std::uint64_t>(kMostModelRingBytes / model.worker_bytes, 1, model.workers_for_a_batch));
 }
 
 PathArgs path_args_of(const Handover& handover, const std::string& host) {
-  std::vector<std::string> arguments = handover.host_arguments(host);
-  arguments.insert(arguments.begin(), {"check", "--kernels-only", "--json"});
-  const nlohmann::json report = ask_host(std::move(arguments));
-  if (const nlohmann::json& error = report.at("error"); !error.is_null())
-    throw UsageError{"{}", handover.wording(error.get<std::string>())};
-  return report.at("path_args").get<PathArgs>();
+  return set_up(handover, host).at("path_args").get<PathArgs>();
 }
 
 }  // namespace margay::serve

@@ -3,6 +3,8 @@
 #include <map>
 #include <string>
 
+#include "doctor/facts/facts.hpp"
+
 /// What only margay-host can tell, since it has CUDA and loads the kernels.
 namespace margay::serve {
 
@@ -10,6 +12,10 @@ struct Handover;
 
 /// How many workers one service should have on the device that `backend` would take here.
 unsigned suitable_workers(const std::string& backend);
+
+/// Sets up the one service of a config, which is a model. Throws a UsageError if it is refused.
+doctor::LoadedKernels::Model load_model(const Handover& handover);
+unsigned suitable_workers(const doctor::LoadedKernels::Model& model);
 
 /// By service and name, made absolute.
 using PathArgs = std::map<std::string, std::map<std::string, std::string>>;

@@ -30,6 +30,8 @@ std::string own_command() {
 
 /// A body that a built-in kernel takes. A plug-in's is a guess, which suits bytes and 32-bit numbers.
 std::string sample_body(const config::Service& service) {
+  if (config::names_model(service.kernel))
+    return service.framing == config::Framing::kMargay ? "--file input.npz" : "--file input.bin";
   const auto spaces = [](unsigned bytes) { return fmt::format("\"$(printf %{}s)\"", bytes); };
   if (service.kernel == "lenet") return spaces(28 * 28);
   if (service.kernel == "matrix_mul") return spaces(256 * 4);
@@ -74,17 +76,28 @@ std::string places_of(const config::Network& network, const config::Service& ser
   return text + ")";
 }
 
+std::string target_word(const config::Config& config, const config::Service& service) {
+  // A model's tensors may outgrow a datagram.
+  const Port port = service.tcp_port && config::names_model(service.kernel)
+                        ? Port{"TCP", "tcp://", *service.tcp_port}
+                        : ports_of(service).front();
+  return shell_word(port.scheme + to_string(IpEndpoint{config.network.addresses.front().address.or_loopback(),
+                                                       port.number}));
+}
+
 std::string call_line(const config::Config& config, const config::Service& service, const std::string& file) {
   // Only the file can tell `margay call` to ask for a reply, and yet to wait for none.
   // It also knows at which of its addresses Linux listens beside a DPDK port.
-  if (service.reply_to || (!service.udp_port && config.network.stack == config::Stack::kDpdk)) {
+  if (service.reply_to || ((!service.udp_port || (service.tcp_port && config::names_model(service.kernel))) &&
+                           config.network.stack == config::Stack::kDpdk)) {
     return fmt::format("{} call --config {} {} {}", own_command(), shell_word(absolute_path(file)),
                        service.name, sample_body(service));
   }
-  const Port port = ports_of(service).front();
-  const IpEndpoint target{config.network.addresses.front().address.or_loopback(), port.number};
-  std::string line = fmt::format("{} call {}", own_command(), shell_word(port.scheme + to_string(target)));
-  if (!service.udp_port && service.length_bytes == 2) line += " --length-bytes 2";
+  const std::string target = target_word(config, service);
+  std::string line = fmt::format("{} call {}", own_command(), target);
+  if (config::names_model(service.kernel) && service.framing == config::Framing::kMargay)
+    line = fmt::format("{} describe {}\n  {}", own_command(), target, line);
+  if (target.find("tcp://") != std::string::npos && service.length_bytes == 2) line += " --length-bytes 2";
   if (service.framing != config::Framing::kMargay)
     line += fmt::format(" --framing {}", client::name_of(service.framing));
   if (service.framing == config::Framing::kSockperf && service.header_bytes == 16)

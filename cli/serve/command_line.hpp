@@ -10,14 +10,16 @@ namespace margay::serve {
 class CommandLine {
  public:
   CommandLine(CLI::App& app, int& /*status*/) {
-    CLI::App& command = *app.add_subcommand("serve", "Serve a kernel or a config, with no privilege");
+    CLI::App& command =
+        *app.add_subcommand("serve", "Serve a model, a kernel or a config, with no privilege");
     command.footer(
         "It runs margay-nf and margay-host, and restarts a host that fails. Ctrl-C finishes the requests\n"
         "in hand and exits 0; a second one does not wait. If the first start is refused, it exits 2.\n"
         "A config takes the place of --listen, --framing, --max-request, --arg and --workers.");
     command
-        .add_option("target", options_.target,
-                    "A built-in kernel, a plug-in's path, or a config whose hosts are all shm")
+        .add_option(
+            "target", options_.target,
+            "An .onnx model, a built-in kernel, a plug-in's path, or a config whose hosts are all shm")
         ->type_name("")
         ->required();
     command
@@ -33,8 +35,8 @@ class CommandLine {
             to_string(client::kDefaultAddress));
     add("--framing", "NAME", options_.framing, "raw, sockperf or margay; by default margay");
     add("--max-request", "SIZE", options_.max_request,
-        "The longest request, up to 16MiB over TCP; by default 65507");
-    add("--arg", "NAME=VALUE", options_.args, "One of the kernel's args; may be repeated");
+        "The longest request, up to 16MiB over TCP; by default 65507, or what a model needs");
+    add("--arg", "NAME=VALUE", options_.args, "One of the kernel's or model's args; may be repeated");
     add("--backend", "NAME", options_.backend, "cuda, cpu or auto, which takes the GPU if there is one");
     add("--workers", "N", options_.workers,
         "How many copies of the kernel run; by default as suits the backend");

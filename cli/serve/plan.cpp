@@ -22,6 +22,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::array<std::string_view, 10> kOtherModels{
+    ".pt", ".pth", ".ckpt", ".safetensors", ".h5", ".keras", ".tflite", ".pkl", ".joblib", ".gguf"};
+
 /// One byte past a config's limit, so that the reader can tell a file that is too large.
 std::string beginning_of(const std::string& path) {
   const FileDescriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
@@ -110,8 +113,17 @@ Plan plan_for_kernel(const Options& options, const std::string& kernel) {
   YAML::Node rings = group["rings"][0];
   rings["service"] = name;
   rings["host"] = kHostName;
-  rings["count"] = options.workers ? *options.workers : std::to_string(suitable_workers(backend));
+  rings["count"] = options.workers
+                       ? *options.workers
+                       : std::to_string(config::names_model(kernel) ? 1 : suitable_workers(backend));
   return {document, fs::current_path(), std::nullopt};
+}
+
+Plan plan_for_model(const Options& options) {
+  Plan plan = plan_for_kernel(options, fs::absolute(options.target).lexically_normal());
+  if (!options.workers)
+    plan.document["groups"][0]["rings"][0]["count"] = suitable_workers(load_model(Handover{plan}));
+  return plan;
 }
 
 void refuse_options_of_one_service(const Options& options) {
@@ -168,16 +180,15 @@ config::Config read_handed_over(const MemoryFile& file) try {
 
 Plan make_plan(const Options& options) {
   const std::string& target = options.target;
-  if (config::lower_case(target).ends_with(".onnx")) {
-    throw UsageError{
-        "{} is a model, and this version serves none; give a built-in kernel, a plug-in or a config",
-        in_quotes(target)};
-  }
+  if (config::names_model(target)) return plan_for_model(options);
   const fs::path ending = fs::path{config::lower_case(target)}.extension();
   if (ending == ".cpp" || ending == ".cc" || ending == ".cu") {
     throw UsageError{"{} is source code; compile it to a plug-in as docs/kernels.md shows, and serve the .so",
                      in_quotes(target)};
   }
+  if (std::ranges::count(kOtherModels, ending.native()) > 0)
+    throw UsageError{"{} is a model that is not ONNX; export it as docs/models.md shows, and serve the .onnx",
+                     in_quotes(target)};
   // A bare word is a built-in kernel's name, whatever files there are.
   if (!target.empty() && target == service_name_of(target)) return plan_for_kernel(options, target);
 

@@ -189,6 +189,9 @@ void Supervisor::note_progress(Program& program, std::string_view text) {
   program.ready |= text.find(" is ready ") != std::string_view::npos;
   for (Host& host : hosts_) {
     if (&program == &host.program && text.starts_with("using the ")) host.backend = text;
+    if (&program == &host.program && phase_ == Phase::kStarting &&
+        text.find(" runs in ONNX Runtime ") != std::string_view::npos)
+      host.backend += fmt::format("\n  {}", text);
     if (&program != &nf_ || !text.starts_with(host.program.title + " is up")) continue;
     host.up = true;
     if (phase_ == Phase::kServing) spdlog::info("{} serves again", host.program.title);

@@ -81,6 +81,20 @@ Time after(int milliseconds) {
   return milliseconds < 0 ? Time::max() : Clock::now() + std::chrono::milliseconds{milliseconds};
 }
 
+int blocking(margay_client* client, const margay_result** result, const auto& call) {
+  const int status = guarded([&] {
+    Outcome outcome = call(required(client, "client").core);
+    const margay_result& kept = *client->keep(std::move(outcome));
+    return kept.status == MARGAY_OK ? MARGAY_OK : noted(kept.status, kept.error);
+  });
+  if (client != nullptr && status != MARGAY_OK) {
+    client->error = latest_error;
+    client->result = {0, status, client->short_body.data(), 0, client->error.data()};
+  }
+  if (result != nullptr) *result = client != nullptr ? &client->result : nullptr;
+  return status;
+}
+
 }  // namespace
 
 int margay_client_open(const char* target, int timeout_ms, margay_client** client) {
@@ -106,17 +120,14 @@ int margay_client_close(margay_client* client) {
 
 int margay_client_call(margay_client* client, const void* body, size_t size, int timeout_ms,
                        const margay_result** result) {
-  const int status = guarded([&] {
-    Outcome outcome = required(client, "client").core.call(body_at(body, size), after(timeout_ms));
-    const margay_result& kept = *client->keep(std::move(outcome));
-    return kept.status == MARGAY_OK ? MARGAY_OK : noted(kept.status, kept.error);
+  return blocking(client, result, [&](margay::client::Client& core) {
+    return core.call(body_at(body, size), after(timeout_ms));
   });
-  if (client != nullptr && status != MARGAY_OK) {
-    client->error = latest_error;
-    client->result = {0, status, client->short_body.data(), 0, client->error.data()};
-  }
-  if (result != nullptr) *result = client != nullptr ? &client->result : nullptr;
-  return status;
+}
+
+int margay_client_describe(margay_client* client, int timeout_ms, const margay_result** result) {
+  return blocking(client, result,
+                  [&](margay::client::Client& core) { return core.describe(after(timeout_ms)); });
 }
 
 int margay_client_send(margay_client* client, const void* body, size_t size, int timeout_ms) {

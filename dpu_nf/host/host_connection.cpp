@@ -25,8 +25,8 @@ HostPlan::HostPlan(const config::Config& config, std::size_t host_index,
     for (const config::Rings& rings : config.groups[group].rings) {
       if (rings.host != host_index) continue;
       const config::Service& service = config.services[rings.service];
-      wants.push_back(
-          {service.name, rings.count, config::promised_body(config.network, service), service.dispatch == config::Dispatch::kFlow});
+      wants.push_back({service.name, rings.count, config::promised_body(config.network, service),
+                       service.dispatch == config::Dispatch::kFlow});
       longest_timeout = std::max(longest_timeout, service.timeout);
     }
     if (wants.empty()) continue;
@@ -60,7 +60,8 @@ HostConnection::HostConnection(const HostPlan& plan, std::stop_token stop)
   session_.keep_alive(plan.host.lost_after, grant_.lost_after_ms);
   for (std::size_t link = 0; link < channels_.size(); ++link) prove(link);
 
-  for (std::size_t link = 0; link < plan.handoffs.size(); ++link) plan.handoffs[link]->offer(channels_[link], descriptions_.of_link(link));
+  for (std::size_t link = 0; link < plan.handoffs.size(); ++link)
+    plan.handoffs[link]->offer(channels_[link], descriptions_.of_link(link));
   while (handoffs_that_are(ChannelHandoff::State::kOffered) > 0) std::this_thread::sleep_for(kHandoffWait);
 }
 

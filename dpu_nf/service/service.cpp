@@ -20,8 +20,8 @@ Service::Service(const config::Config& config, std::size_t index, std::uint32_t 
       table_{config, index, longest_reply, ledger.services[index], outbox},
       workers_{config_.dispatch},
       guard_{config_.timeout},
- plans_one_by_one_{workers_.by_flow() || config_.fitted},
- outbox_{outbox} {}
+      plans_one_by_one_{workers_.by_flow() || config_.fitted},
+      outbox_{outbox} {}
 
 void Service::enqueue(Request& request) {
   if (workers_.open_count() == 0) [[unlikely]] {

@@ -22,8 +22,8 @@ struct Loaded {
   bool on_gpu = false;
   std::size_t services = 0;
   std::size_t workers = 0;
-  std::uint64_t ring_bytes = 0;                 ///< For each DPU.
-  std::map<std::string, PathArgs> path_args{};  ///< By service.
+  std::uint64_t ring_bytes = 0;                      ///< For each DPU.
+  std::map<std::string, PathArgs> path_args{};       ///< By service.
   nlohmann::json models = nlohmann::json::object();  ///< By service.
 };
 
@@ -71,11 +71,13 @@ Loaded load(const CheckOptions& options) {
     if (!config::names_model(service.kernel)) continue;
     const Runner& runner = *services.runners.at(index);
     const std::uint32_t body = runner.usual_body().value_or(rings.shape.max_body);
-    loaded.models[service.name] = {{"description", nlohmann::json::parse(to_json(runner.description()))},
-                                   {"max_request", service.header_bytes + body},
-                                   {"batch", rings.shape.max_batch},
-                                   {"wide", rings.shape.is_wide(body)},
-                                   {"worker_bytes", rings.bytes()}};
+    // A worker holds only a few wide requests, so it takes several to fill a batch.
+    const bool wide = rings.shape.is_wide(body) && runner.description().batched;
+    loaded.models[service.name] = {
+        {"description", nlohmann::json::parse(to_json(runner.description()))},
+        {"max_request", service.header_bytes + body},
+        {"workers_for_a_batch", wide ? (rings.shape.max_batch - 1) / ring::kBatchesPerWorker + 1 : 1},
+        {"worker_bytes", rings.bytes()}};
   }
   for (const auto& [service, runner] : services.runners)
     loaded.path_args[config.services[service].name] = runner->path_args();
@@ -147,7 +149,8 @@ bool check_host(const CheckOptions& options) {
     output.print(as_json({{"error", nullptr},
                           {"backend", backend},
                           {"ring_bytes", loaded.ring_bytes},
-                          {"path_args", loaded.path_args}, {"models", loaded.models}}));
+                          {"path_args", loaded.path_args},
+                          {"models", loaded.models}}));
     return true;
   }
   output.print(fmt::format("host {}: {} service(s) set up on the {} backend, for {} worker(s)", loaded.host,

@@ -82,7 +82,8 @@ void DpuConnection::serve(control::Stream& stream, control::Session& session, co
   if (host.link == config::LinkKind::kVerbs) verbs.emplace(host, loan.region(), ask.links.size());
 
   session.send(control::Grant{loan.layout(), verbs ? verbs->access() : control::VerbsAccess{},
-                              control::whole_milliseconds(host.lost_after), features, context_.workers.descriptions()});
+                              control::whole_milliseconds(host.lost_after), features,
+                              context_.workers.descriptions()});
   if (!verbs) stream.write_descriptor(loan.region().memfd, Clock::now() + control::kSetupLimit);
   context_.log.tell(fmt::format("a DPU connected with {} group(s) ({})", ask.links.size(), peer_));
 

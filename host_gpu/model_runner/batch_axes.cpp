@@ -36,7 +36,8 @@ BatchAxes as_the_user_says(const model::Tensors& inputs, const std::string& want
   }
   if (found.basis != kAbsent) return found;
   throw UsageError{
-      "argument \"batch_dimension\": expected none, or the name or position of a dimension that varies or is 1 in "
+      "argument \"batch_dimension\": expected none, or the name or position of a dimension that varies or is "
+      "1 in "
       "some input, found {}",
       in_quotes(wanted)};
 }
@@ -55,9 +56,13 @@ BatchAxes choose_batch_axes(const model::Tensors& inputs, const std::string& wan
     return dimension.varies() && names_a_batch(dimension.name) && (axis == 0 || dimension.name.size() > 2);
   });
   if (found.basis != kAbsent) return found;
-  found = axes_where(inputs, kGuessed, [](const Dimension& dimension, std::size_t axis) { return axis == 0 && dimension.varies(); });
+  found = axes_where(inputs, kGuessed, [](const Dimension& dimension, std::size_t axis) {
+    return axis == 0 && dimension.varies();
+  });
   if (found.basis != kAbsent) return found;
-  return axes_where(inputs, kFixedAtOne, [](const Dimension& dimension, std::size_t axis) { return axis == 0 && dimension.size == 1; });
+  return axes_where(inputs, kFixedAtOne, [](const Dimension& dimension, std::size_t axis) {
+    return axis == 0 && dimension.size == 1;
+  });
 }
 
 }  // namespace margay::runtime

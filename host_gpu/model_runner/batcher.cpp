@@ -22,7 +22,8 @@ Batcher::Batcher(Session& session, const Interface& model, std::string service, 
     : session_{session},
       model_{model},
       service_{std::move(service)},
-      fixed_reply_{model::count_varying(model.outputs) == 0 ? model::lay_out(model.outputs, {}) : std::nullopt},
+      fixed_reply_{model::count_varying(model.outputs) == 0 ? model::lay_out(model.outputs, {})
+                                                            : std::nullopt},
       input_buffers_(model.inputs.size()),
       output_buffers_(model.outputs.size()),
       bindings_(most_rows + 1) {}
@@ -52,7 +53,8 @@ void Batcher::run_together(const BodyLayout& layout, std::span<const Call> calls
   for (std::size_t i = 0; i < layout.parts.size(); ++i) {
     const BodyLayout::Part& part = layout.parts[i];
     const RowPlaces places{part.shape, part.bytes, model_.input_axes[i], calls.size()};
-    for (std::size_t row = 0; row < calls.size(); ++row) places.put(calls[row].body.data() + part.at, row, input_buffers_[i].data());
+    for (std::size_t row = 0; row < calls.size(); ++row)
+      places.put(calls[row].body.data() + part.at, row, input_buffers_[i].data());
   }
   if (fixed_reply_) {
     session_.run(binding.inputs, binding.outputs);
@@ -69,19 +71,22 @@ Batcher::Binding& Batcher::bind(const BodyLayout& layout, std::size_t rows) {
   Binding& binding = bindings_[rows];
   if (binding.valid && binding.varying == layout.varying) return binding;
   binding = {.valid = false, .varying = layout.varying, .inputs = {}, .outputs = {}};
-  const auto add_views = [&](const BodyLayout& body, const model::Tensors& tensors, const std::vector<Axis>& axes,
-                             std::vector<Buffer>& buffers, std::vector<Ort::Value>& views) {
+  const auto add_views = [&](const BodyLayout& body, const model::Tensors& tensors,
+                             const std::vector<Axis>& axes, std::vector<Buffer>& buffers,
+                             std::vector<Ort::Value>& views) {
     for (std::size_t i = 0; i < tensors.size(); ++i) {
       const BodyLayout::Part& part = body.parts[i];
       if (!buffers[i].holds(rows * part.bytes)) {
         for (Binding& other : bindings_) other.valid = false;
         buffers[i].grow(session_, rows * part.bytes);
       }
-      views.push_back(session_.view(*tensors[i].type, with_rows(part.shape, axes[i], rows), buffers[i].data(), rows * part.bytes));
+      views.push_back(session_.view(*tensors[i].type, with_rows(part.shape, axes[i], rows), buffers[i].data(),
+                                    rows * part.bytes));
     }
   };
   add_views(layout, model_.inputs, model_.input_axes, input_buffers_, binding.inputs);
-  if (fixed_reply_) add_views(*fixed_reply_, model_.outputs, model_.output_axes, output_buffers_, binding.outputs);
+  if (fixed_reply_)
+    add_views(*fixed_reply_, model_.outputs, model_.output_axes, output_buffers_, binding.outputs);
   binding.valid = true;
   return binding;
 }
@@ -92,10 +97,13 @@ BodyLayout Batcher::layout_of_replies(const Binding& binding, std::size_t rows) 
     const model::Tensor& tensor = model_.outputs[i];
     const Axis axis = model_.output_axes[i];
     const model::Sizes whole = binding.outputs[i].GetTensorTypeAndShapeInfo().GetShape();
-    if ((axis && (*axis >= whole.size() || !std::cmp_equal(whole[*axis], rows))) || !fits(tensor, without_axis(whole, axis))) {
-      throw Error{"output {} came as {}, and a row of it should be {}", in_quotes(tensor.name), model::shape_text(whole), type_text(tensor)};
+    if ((axis && (*axis >= whole.size() || !std::cmp_equal(whole[*axis], rows))) ||
+        !fits(tensor, without_axis(whole, axis))) {
+      throw Error{"output {} came as {}, and a row of it should be {}", in_quotes(tensor.name),
+                  model::shape_text(whole), type_text(tensor)};
     }
-    if (!model::count_elements(without_axis(whole, axis))) throw Error{"output {} is larger than any message", in_quotes(tensor.name)};
+    if (!model::count_elements(without_axis(whole, axis)))
+      throw Error{"output {} is larger than any message", in_quotes(tensor.name)};
     append_varying(tensor, without_axis(whole, axis), varying);
   }
   std::optional<BodyLayout> layout = model::lay_out(model_.outputs, std::move(varying));
@@ -106,7 +114,8 @@ BodyLayout Batcher::layout_of_replies(const Binding& binding, std::size_t rows) 
 void Batcher::write_replies(const BodyLayout& reply, const Binding& binding, std::span<const Call> calls) {
   for (const Call& call : calls) {
     if (reply.bytes > call.room.size()) {
-      throw Error{"its reply has {} bytes, and there is room for {}; raise the argument \"max_reply\"", reply.bytes, call.room.size()};
+      throw Error{"its reply has {} bytes, and there is room for {}; raise the argument \"max_reply\"",
+                  reply.bytes, call.room.size()};
     }
     std::ranges::copy(reply.prefix(), call.room.begin());
     *call.result = ring::Result::of(Outcome::kReply, static_cast<std::uint32_t>(reply.bytes));
@@ -115,7 +124,8 @@ void Batcher::write_replies(const BodyLayout& reply, const Binding& binding, std
     const BodyLayout::Part& part = reply.parts[i];
     const auto* batch = static_cast<const std::byte*>(binding.outputs[i].GetTensorRawData());
     const RowPlaces places{part.shape, part.bytes, model_.output_axes[i], calls.size()};
-    for (std::size_t row = 0; row < calls.size(); ++row) places.take(batch, row, calls[row].room.data() + part.at);
+    for (std::size_t row = 0; row < calls.size(); ++row)
+      places.take(batch, row, calls[row].room.data() + part.at);
   }
 }
 
@@ -135,7 +145,8 @@ bool Batcher::names_disagree(const BodyLayout& layout) const {
 
 void Batcher::fail(const Call& call, Outcome outcome, const std::function<std::string()>& cause) {
   *call.result = ring::Result::of(outcome, 0);
-  if (const auto note = failures_.pass()) spdlog::warn("service {}: a request failed in the model: {}{}", service_, cause(), *note);
+  if (const auto note = failures_.pass())
+    spdlog::warn("service {}: a request failed in the model: {}{}", service_, cause(), *note);
 }
 
 }  // namespace margay::runtime

@@ -13,8 +13,8 @@ class Batcher {
  public:
   Batcher(Session& session, const Interface& model, std::string service, std::size_t most_rows);
 
-  /// Every body must have that layout. If the batch fails, each call is run alone, so that only those fail that
-  /// would have anyway.
+  /// Every body must have that layout. If the batch fails, each call is run alone, so that only those fail
+  /// that would have anyway.
   void run(const model::BodyLayout& layout, std::span<const Call> calls);
 
  private:

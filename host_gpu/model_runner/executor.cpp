@@ -10,7 +10,8 @@ constexpr Duration kParkedNap = std::chrono::milliseconds{2};
 constexpr int kRunsPerTimeout = 8;
 
 bool has_layout(const Call& call, const model::BodyLayout& layout) {
-  return call.body.size() == layout.bytes && std::ranges::equal(call.body.first(layout.prefix().size()), layout.prefix());
+  return call.body.size() == layout.bytes &&
+         std::ranges::equal(call.body.first(layout.prefix().size()), layout.prefix());
 }
 
 }  // namespace
@@ -46,9 +47,11 @@ void Executor::run_oldest() {
   }
 
   const auto row_bytes = static_cast<double>(layout_->bytes + 1);
-  const double rows_allowed = std::min(static_cast<double>(most_rows_), seconds(longest_run_) / (seconds_per_byte_ * row_bytes));
+  const double rows_allowed =
+      std::min(static_cast<double>(most_rows_), seconds(longest_run_) / (seconds_per_byte_ * row_bytes));
   running_.assign(1, oldest);
-  for (auto call = waiting_.begin(); call != waiting_.end() && static_cast<double>(running_.size() + 1) <= rows_allowed;) {
+  for (auto call = waiting_.begin();
+       call != waiting_.end() && static_cast<double>(running_.size() + 1) <= rows_allowed;) {
     if (has_layout(*call, *layout_)) {
       running_.push_back(*call);
       call = waiting_.erase(call);

@@ -35,19 +35,24 @@ bool lies_in(const fs::path& file, const fs::path& folder) {
 fs::path file_of(const onnx::TensorProto& tensor, const fs::path& model) {
   std::map<std::string, std::string> entries;
   const auto refusal = [&](const std::string& cause) {
-    return UsageError{"tensor {} is stored in {}, {}", in_quotes(tensor.name()), in_quotes(entries["location"]), cause};
+    return UsageError{"tensor {} is stored in {}, {}", in_quotes(tensor.name()),
+                      in_quotes(entries["location"]), cause};
   };
   for (const onnx::StringStringEntryProto& entry : tensor.external_data()) {
-    if (!entries.emplace(entry.key(), entry.value()).second) throw refusal("and gives " + in_quotes(entry.key()) + " twice");
+    if (!entries.emplace(entry.key(), entry.value()).second)
+      throw refusal("and gives " + in_quotes(entry.key()) + " twice");
   }
   const fs::path location = entries["location"];
   constexpr const char* kOutside = "which is outside the model's folder";
   if (location.is_absolute() || std::ranges::count(location, "..") > 0) throw refusal(kOutside);
   std::error_code failure;
   const fs::path file = fs::canonical(model.parent_path() / location, failure);
-  if (failure) throw refusal(fmt::format("which cannot be opened: {}; keep that file beside the model", failure.message()));
+  if (failure)
+    throw refusal(
+        fmt::format("which cannot be opened: {}; keep that file beside the model", failure.message()));
   // In a download cache, the model and its weights are both links into one other folder.
-  if (!lies_in(file, fs::canonical(model.parent_path())) && !lies_in(file, fs::canonical(model).parent_path()))
+  if (!lies_in(file, fs::canonical(model.parent_path())) &&
+      !lies_in(file, fs::canonical(model).parent_path()))
     throw refusal(kOutside);
   if (!fs::is_regular_file(file)) throw refusal("which is not a file");
 
@@ -57,7 +62,8 @@ fs::path file_of(const onnx::TensorProto& tensor, const fs::path& model) {
     return static_cast<std::uint64_t>(value);
   };
   if (const std::uint64_t end = number("offset") + number("length"); end > fs::file_size(file))
-    throw refusal(fmt::format("which has {} bytes and would need {}; copy it again", fs::file_size(file), end));
+    throw refusal(
+        fmt::format("which has {} bytes and would need {}; copy it again", fs::file_size(file), end));
   return file;
 }
 
@@ -69,7 +75,8 @@ std::vector<fs::path> external_files(const onnx::ModelProto& model, const fs::pa
   std::vector<fs::path> files;
   for (const onnx::TensorProto* tensor : tensors) {
     if (tensor->data_location() != onnx::TensorProto::EXTERNAL) continue;
-    if (fs::path file = file_of(*tensor, path); std::ranges::count(files, file) == 0) files.push_back(std::move(file));
+    if (fs::path file = file_of(*tensor, path); std::ranges::count(files, file) == 0)
+      files.push_back(std::move(file));
   }
   return files;
 }

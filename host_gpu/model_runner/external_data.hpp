@@ -7,8 +7,9 @@
 
 namespace margay::runtime {
 
-/// The files that hold weights of the model at `path`. Refuses one that lies outside the model's folder, or is
-/// too short.
-std::vector<std::filesystem::path> external_files(const onnx::ModelProto& model, const std::filesystem::path& path);
+/// The files that hold weights of the model at `path`. Refuses one that lies outside the model's folder, or
+/// is too short.
+std::vector<std::filesystem::path> external_files(const onnx::ModelProto& model,
+                                                  const std::filesystem::path& path);
 
 }  // namespace margay::runtime

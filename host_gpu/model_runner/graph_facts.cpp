@@ -12,12 +12,25 @@ using Integers = std::vector<std::int64_t>;
 
 /// The inputs whose values decide the shape of an operator's result, or which of its branches runs.
 const std::map<std::string_view, std::vector<int>>& shaping_inputs() {
-  static const std::map<std::string_view, std::vector<int>> inputs{
-      {"CenterCropPad", {1}}, {"Compress", {1}},  {"ConstantOfShape", {0}}, {"Expand", {1}},
-      {"If", {0}},            {"Loop", {0, 1}},   {"NonMaxSuppression", {0, 1, 2, 3, 4}},
-      {"NonZero", {0}},       {"OneHot", {1}},    {"Pad", {1}},             {"Range", {0, 1, 2}},
-      {"Reshape", {1}},       {"Resize", {2, 3}}, {"Slice", {1, 2, 3, 4}},  {"Split", {1}},
-      {"Tile", {1}},          {"TopK", {1}},      {"Unique", {0}},          {"Upsample", {1}}};
+  static const std::map<std::string_view, std::vector<int>> inputs{{"CenterCropPad", {1}},
+                                                                   {"Compress", {1}},
+                                                                   {"ConstantOfShape", {0}},
+                                                                   {"Expand", {1}},
+                                                                   {"If", {0}},
+                                                                   {"Loop", {0, 1}},
+                                                                   {"NonMaxSuppression", {0, 1, 2, 3, 4}},
+                                                                   {"NonZero", {0}},
+                                                                   {"OneHot", {1}},
+                                                                   {"Pad", {1}},
+                                                                   {"Range", {0, 1, 2}},
+                                                                   {"Reshape", {1}},
+                                                                   {"Resize", {2, 3}},
+                                                                   {"Slice", {1, 2, 3, 4}},
+                                                                   {"Split", {1}},
+                                                                   {"Tile", {1}},
+                                                                   {"TopK", {1}},
+                                                                   {"Unique", {0}},
+                                                                   {"Upsample", {1}}};
   return inputs;
 }
 
@@ -62,14 +75,16 @@ class Study {
       if (auto values = integers_in(weights)) constants_[weights.name()] = std::move(*values);
     }
     for (const onnx::NodeProto& node : graph.node()) visit(node);
-    return std::ranges::any_of(graph.output(), [&](const auto& output) { return from_request_.contains(output.name()); });
+    return std::ranges::any_of(graph.output(),
+                               [&](const auto& output) { return from_request_.contains(output.name()); });
   }
 
   void visit(const onnx::NodeProto& node) {
     const std::string& type = node.op_type();
     if (type == "Constant") return note_constant(node);
     if (type == "Shape" || type == "Size") return;
-    bool reached = std::ranges::any_of(node.input(), [&](const std::string& name) { return from_request_.contains(name); });
+    bool reached = std::ranges::any_of(node.input(),
+                                       [&](const std::string& name) { return from_request_.contains(name); });
     for (const onnx::AttributeProto& attribute : node.attribute()) {
       if (attribute.has_g()) reached |= walk(attribute.g());
     }

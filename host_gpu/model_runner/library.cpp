@@ -14,7 +14,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kLibrary = "libonnxruntime.so.1";
-constexpr const char* kRemedy = "run margay-fetch-onnxruntime, which in a checkout is tools/fetch-onnxruntime";
+constexpr const char* kRemedy =
+    "run margay-fetch-onnxruntime, which in a checkout is tools/fetch-onnxruntime";
 
 std::string setting(const char* name) {
   const char* value = std::getenv(name);
@@ -46,8 +47,9 @@ std::string load_library() {
   if (library == nullptr && path == kLibrary)
     throw UsageError{"a model needs ONNX Runtime, which is not installed; {}", kRemedy};
   if (library == nullptr) {
-    throw UsageError{"cannot load ONNX Runtime: {}; {}", in_quotes(dlerror()),
-                     setting("MARGAY_ONNXRUNTIME").empty() ? kRemedy : "mend MARGAY_ONNXRUNTIME, or unset it"};
+    throw UsageError{
+        "cannot load ONNX Runtime: {}; {}", in_quotes(dlerror()),
+        setting("MARGAY_ONNXRUNTIME").empty() ? kRemedy : "mend MARGAY_ONNXRUNTIME, or unset it"};
   }
   const auto entry = reinterpret_cast<decltype(&OrtGetApiBase)>(dlsym(library, "OrtGetApiBase"));
   if (entry == nullptr) throw UsageError{"{} is not ONNX Runtime; {}", in_quotes(path.native()), kRemedy};

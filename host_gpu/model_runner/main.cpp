@@ -35,13 +35,16 @@ struct Model {
   Model(const Settings& settings, const std::string& version, Loaded& report)
       : file{read_model(settings.path, settings.outputs)},
         session{file, settings, report.warnings},
-        interface{survey(file, session, settings, report.warnings)} {
+        interface {
+    survey(file, session, settings, report.warnings)
+  } {
     std::string{}.swap(file.edited);
     const RingSizes sizes = size_rings(interface, settings);
     report.shape = sizes.shape;
     report.usual_body = sizes.usual_body;
-    report.description = model::to_json({settings.service, "runtime", session.on_gpu() ? "cuda" : "cpu", file.digest,
-                                         interface.inputs, interface.outputs, interface.batched()});
+    report.description =
+        model::to_json({settings.service, "runtime", session.on_gpu() ? "cuda" : "cpu", file.digest,
+                        interface.inputs, interface.outputs, interface.batched()});
     report.summary = fmt::format(
         "ONNX Runtime {} on {}, {}", version,
         session.on_gpu() ? "GPU " + settings.gpu : fmt::format("the CPU with {} thread(s)", settings.threads),
@@ -58,7 +61,8 @@ void serve(control::Stream& host, Model& model, const Settings& settings, const 
   const auto assignment = receive<Assignment>(host);
   std::vector<Mapping> memory;
   memory.reserve(assignment.memory.size());
-  for (const SharedMemory& shared : assignment.memory) memory.push_back(Mapping::of_sealed(host.read_descriptor(never()), shared.bytes));
+  for (const SharedMemory& shared : assignment.memory)
+    memory.push_back(Mapping::of_sealed(host.read_descriptor(never()), shared.bytes));
   std::vector<RingWorker> workers;
   workers.reserve(assignment.workers.size());
   for (const WorkerPlace& place : assignment.workers) {
@@ -70,7 +74,8 @@ void serve(control::Stream& host, Model& model, const Settings& settings, const 
 
 int run() {
   if (struct stat input{}; fstat(STDIN_FILENO, &input) != 0 || !S_ISSOCK(input.st_mode))
-    throw UsageError{"margay-host starts margay-model-runner for each model; to serve one, run `margay serve MODEL.onnx`"};
+    throw UsageError{
+        "margay-host starts margay-model-runner for each model; to serve one, run `margay serve MODEL.onnx`"};
   // If the host has died already, the next read fails.
   checked(prctl(PR_SET_PDEATHSIG, SIGKILL), "follow margay-host");
   // A terminal or a service manager signals every process, and the host has yet to drain.

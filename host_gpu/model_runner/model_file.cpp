@@ -14,7 +14,9 @@ namespace fs = std::filesystem;
 using ValueInfos = google::protobuf::RepeatedPtrField<onnx::ValueInfoProto>;
 
 std::string content_of(const fs::path& path) {
-  const auto refusal = [&](const std::string& cause) { return UsageError{"cannot read {}: {}", in_quotes(path.native()), cause}; };
+  const auto refusal = [&](const std::string& cause) {
+    return UsageError{"cannot read {}: {}", in_quotes(path.native()), cause};
+  };
   std::error_code failure;
   const fs::file_status status = fs::status(path, failure);
   if (failure) throw refusal(failure.message());
@@ -22,14 +24,16 @@ std::string content_of(const fs::path& path) {
   if (fs::file_size(path) > std::numeric_limits<int>::max())
     throw refusal("an .onnx file has under 2 GiB; export it with its weights in a second file");
   std::string content(fs::file_size(path), '\0');
-  if (!std::ifstream{path, std::ios::binary}.read(content.data(), std::ssize(content))) throw refusal(errno_text());
+  if (!std::ifstream{path, std::ios::binary}.read(content.data(), std::ssize(content)))
+    throw refusal(errno_text());
   return content;
 }
 
 const char* what_else(std::string_view content) {
   if (content.empty()) return "it is empty";
   if (content.starts_with("version https://git-lfs")) return "it is a Git LFS pointer; run `git lfs pull`";
-  if (content.starts_with("<")) return "it is a web page; download the file itself, and not the page about it";
+  if (content.starts_with("<"))
+    return "it is a web page; download the file itself, and not the page about it";
   if (content.starts_with("PK") || content.starts_with("\x80") || content.starts_with("\x89HDF"))
     return "it is an archive or a checkpoint; export the model to ONNX";
   return "it may have been cut short";
@@ -53,7 +57,8 @@ bool unzip_maps(onnx::ModelProto& model) {
     const auto output = std::ranges::find(outputs, node.output(0), &onnx::ValueInfoProto::name);
     if (output == outputs.end()) continue;
     int labels = 0;
-    for (const onnx::AttributeProto& list : node.attribute()) labels += list.ints_size() + list.strings_size();
+    for (const onnx::AttributeProto& list : node.attribute())
+      labels += list.ints_size() + list.strings_size();
     node.set_op_type("Identity");
     node.clear_domain();
     node.clear_attribute();
@@ -63,8 +68,11 @@ bool unzip_maps(onnx::ModelProto& model) {
     shape.add_dim()->set_dim_value(labels);
     changed = true;
   }
-  const auto standard = [](const onnx::OperatorSetIdProto& set) { return set.domain().empty() || set.domain() == "ai.onnx"; };
-  if (changed && std::ranges::none_of(model.opset_import(), standard)) model.add_opset_import()->set_version(13);
+  const auto standard = [](const onnx::OperatorSetIdProto& set) {
+    return set.domain().empty() || set.domain() == "ai.onnx";
+  };
+  if (changed && std::ranges::none_of(model.opset_import(), standard))
+    model.add_opset_import()->set_version(13);
   return changed;
 }
 
@@ -87,7 +95,8 @@ void keep_outputs(onnx::GraphProto& graph, const std::string& wanted) {
     kept.insert(name);
   }
   ValueInfos& outputs = *graph.mutable_output();
-  outputs.erase(std::remove_if(outputs.begin(), outputs.end(), [&](const auto& output) { return !kept.contains(output.name()); }),
+  outputs.erase(std::remove_if(outputs.begin(), outputs.end(),
+                               [&](const auto& output) { return !kept.contains(output.name()); }),
                 outputs.end());
 }
 
@@ -106,7 +115,8 @@ model::Tensor tensor_of(const onnx::ValueInfoProto& value) {
   model::Tensor tensor{value.name(), model::find_type(value.type().tensor_type().elem_type()), {}};
   for (const auto& dimension : value.type().tensor_type().shape().dim()) {
     const bool fixed = dimension.has_dim_value() && dimension.dim_value() >= 0;
-    tensor.shape.push_back({fixed ? dimension.dim_value() : model::Dimension::kVaries, dimension.dim_param()});
+    tensor.shape.push_back(
+        {fixed ? dimension.dim_value() : model::Dimension::kVaries, dimension.dim_param()});
   }
   return tensor;
 }
@@ -135,8 +145,9 @@ void require_servable(const ValueInfos& outputs) {
   }
   for (const onnx::ValueInfoProto& output : outputs) {
     if (const std::string obstacle = obstacle_in(output); !obstacle.empty()) {
-      throw UsageError{"output {} {}{}", in_quotes(output.name()), obstacle,
-                       others.empty() ? "" : "; to serve the rest, set the argument \"outputs\" to " + in_quotes(others)};
+      throw UsageError{
+          "output {} {}{}", in_quotes(output.name()), obstacle,
+          others.empty() ? "" : "; to serve the rest, set the argument \"outputs\" to " + in_quotes(others)};
     }
   }
 }
@@ -151,7 +162,13 @@ ModelFile read_model(const fs::path& path, const std::string& outputs) {
 
   const bool edited = unzip_maps(model) || !outputs.empty();
   if (!outputs.empty()) keep_outputs(*model.mutable_graph(), outputs);
-  ModelFile file{path, digest.text(), inputs_of(model.graph()), {}, {}, study(model), edited ? model.SerializeAsString() : ""};
+  ModelFile file{path,
+                 digest.text(),
+                 inputs_of(model.graph()),
+                 {},
+                 {},
+                 study(model),
+                 edited ? model.SerializeAsString() : ""};
   require_servable(model.graph().output());
   for (const onnx::ValueInfoProto& output : model.graph().output()) {
     file.outputs.push_back(tensor_of(output));

@@ -28,14 +28,17 @@ void fill(Array& array, std::mt19937& dice, Prober::Integers integers, double sc
 
 }  // namespace
 
-Prober::Prober(Session& session, const ModelFile& file, model::Tensors samples, std::vector<Axis> axes)  // NOLINT(cert-msc*)
+Prober::Prober(Session& session, const ModelFile& file, model::Tensors samples,
+               std::vector<Axis> axes)  // NOLINT(cert-msc*)
     : session_{&session}, file_{&file}, samples_{std::move(samples)}, axes_{std::move(axes)} {}
 
 std::optional<Arrays> Prober::make_sample(std::int64_t length, Integers integers, double scale) {
   std::vector<std::uint32_t> varying;
   for (const model::Tensor& tensor : samples_) {
     for (const model::Dimension& dimension : tensor.shape) {
-      if (dimension.varies()) varying.push_back(dimension.name.find("channel") != std::string::npos ? 3 : static_cast<std::uint32_t>(length));
+      if (dimension.varies())
+        varying.push_back(
+            dimension.name.find("channel") != std::string::npos ? 3 : static_cast<std::uint32_t>(length));
     }
   }
   const std::optional<model::BodyLayout> layout = model::lay_out(samples_, varying);
@@ -56,8 +59,10 @@ std::optional<Arrays> Prober::run(const std::vector<Arrays>& rows) try {
     const std::size_t count = axes_[i] ? rows.size() : 1;
     batches[i].resize(count * first.bytes.size());
     const RowPlaces places{first.shape, first.bytes.size(), axes_[i], count};
-    for (std::size_t row = 0; row < count; ++row) places.put(rows[row][i].bytes.data(), row, batches[i].data());
-    inputs.push_back(session_->view(*first.type, with_rows(first.shape, axes_[i], count), batches[i].data(), batches[i].size()));
+    for (std::size_t row = 0; row < count; ++row)
+      places.put(rows[row][i].bytes.data(), row, batches[i].data());
+    inputs.push_back(session_->view(*first.type, with_rows(first.shape, axes_[i], count), batches[i].data(),
+                                    batches[i].size()));
   }
   std::vector<Ort::Value> outputs;
   while (outputs.size() < file_->outputs.size()) outputs.emplace_back(nullptr);
@@ -71,14 +76,16 @@ std::optional<Arrays> Prober::run(const std::vector<Arrays>& rows) try {
   }
   return arrays;
 } catch (const Ort::Exception& error) {
-  if (error.GetOrtErrorCode() == ORT_NOT_IMPLEMENTED) throw UsageError{"ONNX Runtime cannot run the model: {}", cause_of(error)};
+  if (error.GetOrtErrorCode() == ORT_NOT_IMPLEMENTED)
+    throw UsageError{"ONNX Runtime cannot run the model: {}", cause_of(error)};
   if (first_failure_.empty()) first_failure_ = cause_of(error);
   return std::nullopt;
 }
 
 Array row_of(const Array& batch, std::size_t axis, std::size_t row) {
   const auto rows = static_cast<std::size_t>(batch.shape[axis]);
-  Array sample{batch.type, without_axis(batch.shape, axis), std::vector<std::byte>(batch.bytes.size() / rows)};
+  Array sample{batch.type, without_axis(batch.shape, axis),
+               std::vector<std::byte>(batch.bytes.size() / rows)};
   RowPlaces{sample.shape, sample.bytes.size(), axis, rows}.take(batch.bytes.data(), row, sample.bytes.data());
   return sample;
 }

@@ -17,7 +17,8 @@ bool RingWorker::poll(std::deque<Call>& waiting) {
   if (!lent()) return false;
   const ring::Counter published{load_acquire(*published_)};
   if (!published.whole() || published.count() == opened_) return false;
-  bool sound = published.count() - served_ <= ring::kBatchesPerWorker && published.count() - served_ > opened_ - served_;
+  bool sound = published.count() - served_ <= ring::kBatchesPerWorker &&
+               published.count() - served_ > opened_ - served_;
   while (sound && opened_ != published.count()) sound = open_batch(waiting);
   if (sound) {
     publish_finished();
@@ -32,7 +33,8 @@ void RingWorker::obey(std::uint32_t order, std::deque<Call>& waiting) {
   order_ = order;
   park(waiting);
   if (detail::order_of(order) == detail::Order::kServe) {
-    for (const ring::Ring& ring : {rings_.requests, rings_.replies}) std::memset(region_ + ring.offset, 0, ring.bytes);
+    for (const ring::Ring& ring : {rings_.requests, rings_.replies})
+      std::memset(region_ + ring.offset, 0, ring.bytes);
     published_ = translate(mailbox_.published);
     done_ = translate(mailbox_.done);
     opened_ = served_ = ring::kFirstCount;
@@ -50,7 +52,8 @@ void RingWorker::park(std::deque<Call>& waiting) {
 }
 
 std::uint64_t* RingWorker::translate(const std::uint64_t* counter) const {
-  return reinterpret_cast<std::uint64_t*>(region_ + (reinterpret_cast<std::uintptr_t>(counter) - region_address_));
+  return reinterpret_cast<std::uint64_t*>(region_ +
+                                          (reinterpret_cast<std::uintptr_t>(counter) - region_address_));
 }
 
 /// The table is checked as a copy, which the DPU cannot change afterwards.
@@ -59,7 +62,8 @@ bool RingWorker::open_batch(std::deque<Call>& waiting) {
   std::byte* const replies = region_ + rings_.replies.offset + reply_at_;
   ring::BatchHeader header{};
   std::memcpy(&header, batch, sizeof header);
-  if (header.sequence != opened_ + 1 || !ring::fits(header, rings_.shape.max_batch, rings_.requests, rings_.replies))
+  if (header.sequence != opened_ + 1 ||
+      !ring::fits(header, rings_.shape.max_batch, rings_.requests, rings_.replies))
     return false;
 
   auto* const results = reinterpret_cast<ring::Result*>(replies);
@@ -68,7 +72,10 @@ bool RingWorker::open_batch(std::deque<Call>& waiting) {
     std::memcpy(&descriptor, batch + ring::request_table_bytes(i), sizeof descriptor);
     const ring::Places places{descriptor, header.wide()};
     if (!places.lie_in(header)) return false;
-    waiting.push_back({{batch + places.body_at, places.body_bytes}, {replies + places.room_at, places.room_bytes}, results + i, this});
+    waiting.push_back({{batch + places.body_at, places.body_bytes},
+                       {replies + places.room_at, places.room_bytes},
+                       results + i,
+                       this});
   }
   if (header.count == 0) std::memcpy(replies, &header, sizeof header);
   batches_[opened_++ % batches_.size()] = {results, header.requests(), header.requests()};
@@ -83,7 +90,8 @@ void RingWorker::end_call(const Call& call) {
   set_running(false);
   for (std::uint32_t count = served_; count != opened_; ++count) {
     OpenBatch& batch = batches_[count % batches_.size()];
-    if (batch.unfinished == 0 || call.result < batch.results || call.result >= batch.results + batch.calls) continue;
+    if (batch.unfinished == 0 || call.result < batch.results || call.result >= batch.results + batch.calls)
+      continue;
     if (--batch.unfinished == 0) publish_finished();
     return;
   }

@@ -15,7 +15,8 @@ namespace margay::runtime {
 class RingWorker {
  public:
   /// `region_address` is where the host's pointers take the region to lie.
-  RingWorker(std::byte* region, std::uint64_t region_address, const ring::WorkerLayout& rings, detail::Mailbox& mailbox)
+  RingWorker(std::byte* region, std::uint64_t region_address, const ring::WorkerLayout& rings,
+             detail::Mailbox& mailbox)
       : region_{region}, region_address_{region_address}, rings_{rings}, mailbox_{mailbox} {}
 
   /// Obeys the host, or else adds the calls that have come to `waiting`. True if there was anything to do.

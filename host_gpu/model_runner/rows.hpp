@@ -10,7 +10,8 @@ namespace margay::runtime {
 using Axis = std::optional<std::size_t>;
 
 inline model::Sizes with_rows(model::Sizes sample, Axis axis, std::size_t rows) {
-  if (axis) sample.insert(sample.begin() + static_cast<std::ptrdiff_t>(*axis), static_cast<std::int64_t>(rows));
+  if (axis)
+    sample.insert(sample.begin() + static_cast<std::ptrdiff_t>(*axis), static_cast<std::int64_t>(rows));
   return sample;
 }
 
@@ -24,7 +25,8 @@ std::vector<Size> without_axis(std::vector<Size> shape, Axis axis) {
 class RowPlaces {
  public:
   RowPlaces(const model::Sizes& sample, std::size_t sample_bytes, Axis axis, std::size_t rows) : rows_{rows} {
-    for (std::size_t i = 0; rows > 1 && i < axis.value_or(0); ++i) pieces_ *= static_cast<std::size_t>(sample[i]);
+    for (std::size_t i = 0; rows > 1 && i < axis.value_or(0); ++i)
+      pieces_ *= static_cast<std::size_t>(sample[i]);
     piece_bytes_ = pieces_ == 0 ? 0 : sample_bytes / pieces_;
   }
 

@@ -20,7 +20,8 @@ void add_cuda(Ort::SessionOptions& options) {
   const OrtApi& api = Ort::GetApi();
   OrtCUDAProviderOptionsV2* made = nullptr;
   Ort::ThrowOnError(api.CreateCUDAProviderOptions(&made));
-  const std::unique_ptr<OrtCUDAProviderOptionsV2, decltype(api.ReleaseCUDAProviderOptions)> cuda{made, api.ReleaseCUDAProviderOptions};
+  const std::unique_ptr<OrtCUDAProviderOptionsV2, decltype(api.ReleaseCUDAProviderOptions)> cuda{
+      made, api.ReleaseCUDAProviderOptions};
   // An exhaustive search would stall the service at each new batch size, and TF32 would change the answers.
   const std::array keys{"cudnn_conv_algo_search", "use_tf32"};
   const std::array values{"HEURISTIC", "0"};
@@ -31,7 +32,8 @@ void add_cuda(Ort::SessionOptions& options) {
 }  // namespace
 
 Session::Session(const ModelFile& file, const Settings& settings, std::vector<std::string>& warnings)
-    : environment_{ORT_LOGGING_LEVEL_WARNING, "margay", log_quietly, nullptr}, on_gpu_{!settings.gpu.empty()} {
+    : environment_{ORT_LOGGING_LEVEL_WARNING, "margay", log_quietly, nullptr},
+      on_gpu_{!settings.gpu.empty()} {
   for (const model::Tensor& input : file.inputs) input_names_.push_back(input.name.c_str());
   for (const model::Tensor& output : file.outputs) output_names_.push_back(output.name.c_str());
   std::string no_gpu;
@@ -39,7 +41,10 @@ Session::Session(const ModelFile& file, const Settings& settings, std::vector<st
     if (on_gpu_) return open(file, settings);
   } catch (const Ort::Exception& error) {
     on_gpu_ = false;
-    no_gpu = fmt::format("ONNX Runtime cannot use the GPU: {}; that needs `margay-fetch-onnxruntime --gpu`, CUDA 13 and cuDNN 9", cause_of(error));
+    no_gpu = fmt::format(
+        "ONNX Runtime cannot use the GPU: {}; that needs `margay-fetch-onnxruntime --gpu`, CUDA 13 and cuDNN "
+        "9",
+        cause_of(error));
   }
   try {
     open(file, settings);
@@ -61,29 +66,37 @@ void Session::open(const ModelFile& file, const Settings& settings) {
   if (file.edited.empty()) {
     session_ = Ort::Session{environment_, file.path.c_str(), options};
   } else {
-    options.AddConfigEntry("session.model_external_initializers_file_folder_path", file.path.parent_path().c_str());
+    options.AddConfigEntry("session.model_external_initializers_file_folder_path",
+                           file.path.parent_path().c_str());
     session_ = Ort::Session{environment_, file.edited.data(), file.edited.size(), options};
   }
-  const Ort::MemoryInfo memory{on_gpu_ ? "CudaPinned" : "Cpu", OrtDeviceAllocator, 0, on_gpu_ ? OrtMemTypeCPUOutput : OrtMemTypeDefault};
+  const Ort::MemoryInfo memory{on_gpu_ ? "CudaPinned" : "Cpu", OrtDeviceAllocator, 0,
+                               on_gpu_ ? OrtMemTypeCPUOutput : OrtMemTypeDefault};
   allocator_ = Ort::Allocator{session_, memory};
 }
 
-/// It is declared as plain host memory, which operators on the CPU can take. CUDA still knows that it is pinned.
-Ort::Value Session::view(const model::ElementType& type, const model::Sizes& shape, void* data, std::size_t bytes) const {
-  return Ort::Value::CreateTensor(host_memory_, data, bytes, shape.data(), shape.size(), static_cast<ONNXTensorElementDataType>(type.onnx));
+/// It is declared as plain host memory, which operators on the CPU can take. CUDA still knows that it is
+/// pinned.
+Ort::Value Session::view(const model::ElementType& type, const model::Sizes& shape, void* data,
+                         std::size_t bytes) const {
+  return Ort::Value::CreateTensor(host_memory_, data, bytes, shape.data(), shape.size(),
+                                  static_cast<ONNXTensorElementDataType>(type.onnx));
 }
 
 void Session::run(std::span<const Ort::Value> inputs, std::span<Ort::Value> outputs) {
-  session_.Run(run_options_, input_names_.data(), inputs.data(), inputs.size(), output_names_.data(), outputs.data(), outputs.size());
+  session_.Run(run_options_, input_names_.data(), inputs.data(), inputs.size(), output_names_.data(),
+               outputs.data(), outputs.size());
 }
 
 std::span<const std::byte> bytes_of(const Ort::Value& tensor, const model::ElementType& type) {
-  return {static_cast<const std::byte*>(tensor.GetTensorRawData()), type.bytes_for(tensor.GetTensorTypeAndShapeInfo().GetElementCount())};
+  return {static_cast<const std::byte*>(tensor.GetTensorRawData()),
+          type.bytes_for(tensor.GetTensorTypeAndShapeInfo().GetElementCount())};
 }
 
 std::string cause_of(const Ort::Exception& error) {
   constexpr std::size_t kLongest = 1000;
-  static const std::regex source_place{R"(\S+\.(cc|h|cu):\d+ ([^()]*::\w+\([^()]*\)( const)?( \[with [^\]]*\])? )?)"};
+  static const std::regex source_place{
+      R"(\S+\.(cc|h|cu):\d+ ([^()]*::\w+\([^()]*\)( const)?( \[with [^\]]*\])? )?)"};
   static const std::regex spaces{R"(\s+)"};
   std::string text = std::regex_replace(std::string{error.what()}.substr(0, kLongest), spaces, " ");
   text = std::regex_replace(text, source_place, "");

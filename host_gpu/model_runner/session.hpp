@@ -17,7 +17,8 @@ class Session {
   /// Host memory, which for a GPU is pinned.
   Ort::MemoryAllocation allocate(std::size_t bytes) { return allocator_.GetAllocation(bytes); }
   /// A tensor in memory from there.
-  [[nodiscard]] Ort::Value view(const model::ElementType& type, const model::Sizes& shape, void* data, std::size_t bytes) const;
+  [[nodiscard]] Ort::Value view(const model::ElementType& type, const model::Sizes& shape, void* data,
+                                std::size_t bytes) const;
 
   /// The runtime makes each output that is null. Throws an Ort::Exception.
   void run(std::span<const Ort::Value> inputs, std::span<Ort::Value> outputs);

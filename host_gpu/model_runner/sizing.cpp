@@ -17,9 +17,11 @@ constexpr std::uint32_t kSlack = 1024;
 
 std::uint32_t fixed_bytes(const model::Tensors& tensors, const char* what, std::uint32_t header_bytes) {
   const auto layout = model::lay_out(tensors, std::vector<std::uint32_t>(model::count_varying(tensors)));
-  if (layout && header_bytes + layout->bytes <= config::kMaxMessage) return static_cast<std::uint32_t>(layout->bytes);
+  if (layout && header_bytes + layout->bytes <= config::kMaxMessage)
+    return static_cast<std::uint32_t>(layout->bytes);
   std::vector<std::string> names;
-  for (const model::Tensor& tensor : tensors) names.push_back(fmt::format("{} {}", in_quotes(tensor.name), type_text(tensor)));
+  for (const model::Tensor& tensor : tensors)
+    names.push_back(fmt::format("{} {}", in_quotes(tensor.name), type_text(tensor)));
   throw UsageError{"the model's {} are more than the 16 MiB of a message: {}", what, listed(names)};
 }
 
@@ -47,7 +49,8 @@ std::optional<std::uint32_t> reply_per_byte(const Interface& model) {
     for (std::size_t i = 0; i < model.outputs.size(); ++i) {
       if (model::count_varying({model.outputs[i]}) > 0) varying += reply.parts[i].bytes;
     }
-    ratios.push_back(static_cast<double>(varying) / static_cast<double>(least_varying_bytes(model.inputs, request)));
+    ratios.push_back(static_cast<double>(varying) /
+                     static_cast<double>(least_varying_bytes(model.inputs, request)));
   }
   if (ratios[1] > ratios[0] || ratios[0] > ring::kMaxBody) return std::nullopt;
   return static_cast<std::uint32_t>(std::ceil(ratios[0]));
@@ -55,10 +58,13 @@ std::optional<std::uint32_t> reply_per_byte(const Interface& model) {
 
 void size_rooms(ring::Shape& shape, const Interface& model, const Settings& settings) {
   const std::uint32_t least = fixed_bytes(model.outputs, "outputs", settings.header_bytes);
-  const std::uint32_t most = (settings.takes_connections ? config::kMaxMessage : ring::kMaxBody) - settings.header_bytes;
-  if (least > most) throw UsageError{"the model's replies have {} bytes, which no datagram holds; add a tcp_port", least};
+  const std::uint32_t most =
+      (settings.takes_connections ? config::kMaxMessage : ring::kMaxBody) - settings.header_bytes;
+  if (least > most)
+    throw UsageError{"the model's replies have {} bytes, which no datagram holds; add a tcp_port", least};
   if (settings.max_reply > 0 && settings.max_reply < least)
-    throw UsageError{"argument \"max_reply\" is {}, and the model's replies have at least {} bytes", settings.max_reply, least};
+    throw UsageError{"argument \"max_reply\" is {}, and the model's replies have at least {} bytes",
+                     settings.max_reply, least};
   shape.room_bytes = least;
   if (model::count_varying(model.outputs) == 0) return;
   if (settings.max_reply > 0) {
@@ -79,8 +85,11 @@ RingSizes size_rings(const Interface& model, const Settings& settings) {
   const std::uint32_t least = fixed_bytes(model.inputs, "inputs", settings.header_bytes);
   if (least > settings.max_body) {
     const std::uint32_t request = least + settings.header_bytes;
-    throw UsageError{"the model's requests have {} bytes, and max_request is {}; {}", request, settings.max_body + settings.header_bytes,
-                     request > ring::kMaxBody && !settings.takes_connections ? "add a tcp_port, since no datagram holds that" : fmt::format("raise it to {}", request)};
+    throw UsageError{"the model's requests have {} bytes, and max_request is {}; {}", request,
+                     settings.max_body + settings.header_bytes,
+                     request > ring::kMaxBody && !settings.takes_connections
+                         ? "add a tcp_port, since no datagram holds that"
+                         : fmt::format("raise it to {}", request)};
   }
   RingSizes sizes{.shape = {}, .usual_body = least};
   ring::Shape& shape = sizes.shape;
@@ -88,7 +97,8 @@ RingSizes size_rings(const Interface& model, const Settings& settings) {
   shape.max_body = least;
   if (model::count_varying(model.inputs) > 0) {
     // The reply to any longer request could not be sent.
-    shape.max_body = std::clamp(config::kMaxMessage / std::max(shape.room_per_byte, 1U), least, settings.max_body);
+    shape.max_body =
+        std::clamp(config::kMaxMessage / std::max(shape.room_per_byte, 1U), least, settings.max_body);
     sizes.usual_body = shape.max_body;
   }
   shape.max_body = std::max(shape.max_body, settings.promised_body);

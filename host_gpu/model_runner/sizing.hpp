@@ -9,7 +9,8 @@ struct RingSizes {
   std::uint32_t usual_body = 0;
 };
 
-/// What the model's rings must hold. Throws a UsageError if the service could not carry its requests or replies.
+/// What the model's rings must hold. Throws a UsageError if the service could not carry its requests or
+/// replies.
 RingSizes size_rings(const Interface& model, const Settings& settings);
 
 }  // namespace margay::runtime

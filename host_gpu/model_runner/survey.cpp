@@ -42,7 +42,9 @@ Axis grown_axis(const model::Sizes& single, const model::Sizes& several) {
 class Reading {
  public:
   Reading(const ModelFile& file, Session& session, BatchAxes batch)
-      : file_{&file}, batch_{std::move(batch)}, prober_{session, file, samples_of(file.inputs, batch_.axes), batch_.axes} {
+      : file_{&file},
+        batch_{std::move(batch)},
+        prober_{session, file, samples_of(file.inputs, batch_.axes), batch_.axes} {
     find_request_that_runs();
     if (!single_ || !batch_.dynamic()) return;
     rows_.push_back(another(1));
@@ -56,9 +58,13 @@ class Reading {
   [[nodiscard]] const std::string& failure() const { return prober_.first_failure(); }
 
   Interface interface(Independence independence) {
-    Interface found{.inputs = prober_.samples(), .outputs = {}, .input_axes = batch_.axes, .output_axes = {},
+    Interface found{.inputs = prober_.samples(),
+                    .outputs = {},
+                    .input_axes = batch_.axes,
+                    .output_axes = {},
                     .why_not_batched = why_not_batched(independence),
-                    .shapes_by_value = !file_->facts.shapes_by_value.empty(), .trials = {}};
+                    .shapes_by_value = !file_->facts.shapes_by_value.empty(),
+                    .trials = {}};
     for (std::size_t i = 0; i < file_->outputs.size(); ++i) {
       found.output_axes.push_back(output_axis(i));
       found.outputs.push_back(sample_output(i, found.output_axes.back()));
@@ -66,7 +72,8 @@ class Reading {
     if (single_) add_trial(found, rows_.front(), *single_);
     if (single_ && model::count_varying(found.inputs) > 0) {
       const std::optional<Arrays> longer = prober_.make_sample(2 * length_, integers_);
-      if (const auto outputs = longer ? prober_.run({*longer}) : std::nullopt) add_trial(found, *longer, *outputs);
+      if (const auto outputs = longer ? prober_.run({*longer}) : std::nullopt)
+        add_trial(found, *longer, *outputs);
     }
     return found;
   }
@@ -84,10 +91,13 @@ class Reading {
     }
   }
 
-  Arrays another(double scale) { return prober_.make_sample(length_, integers_, scale).value(); }  // NOLINT(bugprone-unchecked-optional-access)
+  Arrays another(double scale) {
+    return prober_.make_sample(length_, integers_, scale).value();
+  }  // NOLINT(bugprone-unchecked-optional-access)
 
   [[nodiscard]] Axis seen_axis(std::size_t output) const {
-    return single_ && several_ ? grown_axis((*single_)[output].shape, (*several_)[output].shape) : std::nullopt;
+    return single_ && several_ ? grown_axis((*single_)[output].shape, (*several_)[output].shape)
+                               : std::nullopt;
   }
 
   [[nodiscard]] std::string output_without_rows() const {
@@ -104,7 +114,8 @@ class Reading {
     if (const Axis seen = seen_axis(output); seen && !by_value) return seen;
     const std::vector<Dimension> shape = whole_shape(output);
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      const bool is_batch = shape[axis].varies() ? is_batch_name(shape[axis].name) : axis == 0 && shape[axis].size == 1 && !several_;
+      const bool is_batch = shape[axis].varies() ? is_batch_name(shape[axis].name)
+                                                 : axis == 0 && shape[axis].size == 1 && !several_;
       if (is_batch && (!single_ || (*single_)[output].shape[axis] == 1)) return axis;
     }
     return std::nullopt;
@@ -112,7 +123,9 @@ class Reading {
 
   [[nodiscard]] bool is_batch_name(const std::string& name) const {
     for (std::size_t i = 0; i < file_->inputs.size(); ++i) {
-      if (const Axis axis = batch_.axes[i]; axis && !name.empty() && file_->inputs[i].shape[*axis].name == name) return true;
+      if (const Axis axis = batch_.axes[i];
+          axis && !name.empty() && file_->inputs[i].shape[*axis].name == name)
+        return true;
     }
     return false;
   }
@@ -121,7 +134,8 @@ class Reading {
   [[nodiscard]] std::vector<Dimension> whole_shape(std::size_t output) const {
     const Tensor& declared = file_->outputs[output];
     if (!single_ && !file_->output_has_shape[output]) {
-      throw UsageError{"output {} does not say how many dimensions it has, and no trial request ran: {}", in_quotes(declared.name), failure()};
+      throw UsageError{"output {} does not say how many dimensions it has, and no trial request ran: {}",
+                       in_quotes(declared.name), failure()};
     }
     if (!single_) return declared.shape;
     const model::Sizes& seen = (*single_)[output].shape;
@@ -145,12 +159,15 @@ class Reading {
   /// A size that the model gave as fixed and then changed is taken to vary.
   static void add_trial(Interface& found, const Arrays& request, const Arrays& outputs) {
     std::vector<std::uint32_t> request_sizes;
-    for (std::size_t i = 0; i < request.size(); ++i) append_varying(found.inputs[i], request[i].shape, request_sizes);
-    Interface::Trial trial{.request = model::lay_out(found.inputs, request_sizes).value_or(model::BodyLayout{}), .reply = {}};
+    for (std::size_t i = 0; i < request.size(); ++i)
+      append_varying(found.inputs[i], request[i].shape, request_sizes);
+    Interface::Trial trial{
+        .request = model::lay_out(found.inputs, request_sizes).value_or(model::BodyLayout{}), .reply = {}};
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       Tensor& tensor = found.outputs[i];
       if (outputs[i].shape.size() != tensor.shape.size() + (found.output_axes[i] ? 1 : 0))
-        throw UsageError{"output {} does not always have the same number of dimensions", in_quotes(tensor.name)};
+        throw UsageError{"output {} does not always have the same number of dimensions",
+                         in_quotes(tensor.name)};
       const model::Sizes shape = without_axis(outputs[i].shape, found.output_axes[i]);
       for (std::size_t axis = 0; axis < shape.size(); ++axis) {
         if (tensor.shape[axis].size != shape[axis]) tensor.shape[axis].size = Dimension::kVaries;
@@ -166,14 +183,17 @@ class Reading {
     if (batch_.basis == Basis::kAbsent) return "it has no batch dimension";
     if (batch_.basis == Basis::kFixedAtOne) return "its batch dimension is fixed at 1";
     for (std::size_t i = 0; i < file_->inputs.size(); ++i) {
-      if (!batch_.axes[i]) return fmt::format("input {} has no batch dimension", in_quotes(file_->inputs[i].name));
+      if (!batch_.axes[i])
+        return fmt::format("input {} has no batch dimension", in_quotes(file_->inputs[i].name));
     }
     const auto packed = [](const Tensor& tensor) { return tensor.type->bits < 8; };
-    if (std::ranges::any_of(file_->inputs, packed) || std::ranges::any_of(file_->outputs, packed)) return "it has elements of under a byte";
+    if (std::ranges::any_of(file_->inputs, packed) || std::ranges::any_of(file_->outputs, packed))
+      return "it has elements of under a byte";
     if (independence == Independence::kNo) return "`independent_rows` is false";
     if (!single_) return "no trial request ran";
     if (!several_) return "it fails on a batch of several";
-    if (const std::string name = output_without_rows(); !name.empty()) return fmt::format("output {} has no batch dimension", name);
+    if (const std::string name = output_without_rows(); !name.empty())
+      return fmt::format("output {} has no batch dimension", name);
     if (const std::string& type = file_->facts.shapes_by_value; !type.empty())
       return fmt::format("the shape of what its {} gives depends on a request's values", as_word(type));
     if (independence == Independence::kYes) return "";
@@ -198,7 +218,9 @@ class Reading {
       for (std::size_t i = 0; i < file_->outputs.size(); ++i) {
         const Axis axis = seen_axis(i);
         const Array& batch = (*several_)[i];
-        if (!axis || (*among_others)[i].shape != batch.shape || grown_axis((*alone)[i].shape, batch.shape) != axis) return false;
+        if (!axis || (*among_others)[i].shape != batch.shape ||
+            grown_axis((*alone)[i].shape, batch.shape) != axis)
+          return false;
         const Array expected = row_of(batch, *axis, row);
         if (!agree(expected, row_of((*among_others)[i], *axis, row), kSameSums) ||
             !agree(expected, row_of((*alone)[i], *axis, 0), other_sums))
@@ -220,7 +242,8 @@ class Reading {
 
 }  // namespace
 
-Interface survey(const ModelFile& file, Session& session, const Settings& settings, std::vector<std::string>& warnings) {
+Interface survey(const ModelFile& file, Session& session, const Settings& settings,
+                 std::vector<std::string>& warnings) {
   const BatchAxes batch = choose_batch_axes(file.inputs, settings.batch_dimension);
   Reading reading{file, session, batch};
   if (batch.basis == Basis::kGuessed && (!reading.runs() || reading.refuted())) {
@@ -229,7 +252,8 @@ Interface survey(const ModelFile& file, Session& session, const Settings& settin
   }
   Interface found = reading.interface(settings.independent_rows);
   if (!reading.runs() && !reading.failure().empty())
-    warnings.push_back("the model is not warmed up, since it failed on every made-up request: " + reading.failure());
+    warnings.push_back("the model is not warmed up, since it failed on every made-up request: " +
+                       reading.failure());
   return found;
 }
 

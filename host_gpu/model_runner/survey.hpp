@@ -25,7 +25,9 @@ struct Interface {
   std::vector<Trial> trials;
 };
 
-/// Finds the batch dimensions, and whether rows are treated apart, by running the model. That also warms it up.
-Interface survey(const ModelFile& file, Session& session, const Settings& settings, std::vector<std::string>& warnings);
+/// Finds the batch dimensions, and whether rows are treated apart, by running the model. That also warms it
+/// up.
+Interface survey(const ModelFile& file, Session& session, const Settings& settings,
+                 std::vector<std::string>& warnings);
 
 }  // namespace margay::runtime

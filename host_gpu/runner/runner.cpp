@@ -7,7 +7,8 @@ namespace margay::host {
 
 std::unique_ptr<Runner> make_runner(const config::Config& config, const config::Host& host,
                                     const config::Service& service, Device& device) {
-  if (config::names_model(service.kernel)) return std::make_unique<RuntimeRunner>(config, host, service, device);
+  if (config::names_model(service.kernel))
+    return std::make_unique<RuntimeRunner>(config, host, service, device);
   return std::make_unique<ResidentRunner>(config, host, service, device);
 }
 

@@ -34,10 +34,12 @@ std::size_t take(ServiceOffers& service, std::span<const Offer> offers, const co
 void require_features(const Offer& offer, const control::Features& features) {
   const auto require = [&](std::string_view feature, const std::string& need) {
     if (features.contains(feature)) return;
-    throw Error{"service {} has {}, and the DPU lacks the feature {}; upgrade margay-nf", offer.service, need, feature};
+    throw Error{"service {} has {}, and the DPU lacks the feature {}; upgrade margay-nf", offer.service, need,
+                feature};
   };
   const ring::Shape& shape = offer.layout.shape;
-  if (shape.has_wide()) require(control::kWideBatches, fmt::format("requests or replies of over {} bytes", ring::kMaxBody));
+  if (shape.has_wide())
+    require(control::kWideBatches, fmt::format("requests or replies of over {} bytes", ring::kMaxBody));
   if (shape.room_per_byte > 1) require(control::kScaledRooms, "replies that grow faster than their requests");
 }
 

@@ -25,10 +25,11 @@ Services::Services(const config::Config& config, std::size_t host_index, Device&
     needs_host_memory |= config::names_model(service.kernel);
     const ring::Shape shape = runner->shape();
     if (rings->bytes && *rings->bytes < ring::smallest_ring(shape)) {
-      throw UsageError{"{}: `bytes` is {}, and a request or reply of service {} needs a ring of {}", rings->where,
-                       *rings->bytes, service.name, ring::smallest_ring(shape)};
+      throw UsageError{"{}: `bytes` is {}, and a request or reply of service {} needs a ring of {}",
+                       rings->where, *rings->bytes, service.name, ring::smallest_ring(shape)};
     }
-    workers.push_back({rings->service, ring::place_rings(shape, rings->bytes, region_bytes, runner->usual_body())});
+    workers.push_back(
+        {rings->service, ring::place_rings(shape, rings->bytes, region_bytes, runner->usual_body())});
   }
 }
 

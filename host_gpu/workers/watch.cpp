@@ -55,7 +55,8 @@ std::string Watch::explain(const Fault& fault) const {
     if (detail::load_acquire(bad_index.viewed) != detail::Viewed::kNone)
       return fmt::format("service {}: {}", worker.service, detail::describe(bad_index));
   }
-  if (fault.tool.empty()) return fmt::format("the runner of service {} {}", fault.service.value_or(""), fault.cause);
+  if (fault.tool.empty())
+    return fmt::format("the runner of service {} {}", fault.service.value_or(""), fault.cause);
   const std::string remedy = fmt::format("find the fault with {} and `margay-host try`", fault.tool);
   if (fault.service)
     return fmt::format("the kernel of service {} {}; {}", *fault.service, fault.cause, remedy);

@@ -74,8 +74,8 @@ void Workers::order_all(detail::Order order) {
 void Workers::add_slot(const config::Config& config, const config::Host& host) {
   std::size_t mailbox = slots_.size() * offers_.size();
   DpuSlot& slot = slots_.emplace_back();
-  const bool in_host_memory =
-      link_ == config::LinkKind::kShm || host.rdma.rings_in == config::RingsIn::kPinned || services_->needs_host_memory;
+  const bool in_host_memory = link_ == config::LinkKind::kShm ||
+                              host.rdma.rings_in == config::RingsIn::kPinned || services_->needs_host_memory;
   slot.region = in_host_memory ? device_->make_host_region(services_->region_bytes)
                                : device_->make_rdma_region(services_->region_bytes);
   for (const auto& [service, rings] : services_->workers) {

@@ -17,7 +17,8 @@ std::string in_quotes(std::string_view text) {
 
 std::string as_word(std::string_view text) {
   const auto plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || std::string_view{"_-./:"}.find(static_cast<char>(letter)) != std::string_view::npos;
+    return std::isalnum(letter) != 0 ||
+           std::string_view{"_-./:"}.find(static_cast<char>(letter)) != std::string_view::npos;
   };
   return !text.empty() && std::ranges::all_of(text, plain) ? std::string{text} : in_quotes(text);
 }

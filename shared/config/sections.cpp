@@ -125,8 +125,9 @@ Rings read_rings(const Field& map, const Config& config, const Names& names) {
     const Service& service = config.services[rings.service];
     const unsigned bytes = field->size(
         ring::request_batch_bytes(1, promised_body(config.network, service)), kMaxRingBytes,
-        service.fitted ? "a ring holds from one request up to 1GiB" :
-        fmt::format("a ring holds from one request (max_request is {}) up to 1GiB", service.max_request));
+        service.fitted ? "a ring holds from one request up to 1GiB"
+                       : fmt::format("a ring holds from one request (max_request is {}) up to 1GiB",
+                                     service.max_request));
     rings.bytes = bytes - bytes % ring::kAlignment;
   }
   return rings;

@@ -29,7 +29,9 @@ inline constexpr std::string_view kWideBatches = "wide_batches";
 inline constexpr std::string_view kScaledRooms = "scaled_rooms";
 
 /// The features of this version.
-inline Features own_features() { return {std::string{kSlowGrant}, std::string{kWideBatches}, std::string{kScaledRooms}}; }
+inline Features own_features() {
+  return {std::string{kSlowGrant}, std::string{kWideBatches}, std::string{kScaledRooms}};
+}
 
 inline Features common_features(Features theirs, const Features& ours) {
   std::erase_if(theirs, [&](const std::string& name) { return !ours.contains(name); });

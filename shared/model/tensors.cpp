@@ -74,7 +74,8 @@ void append_varying(const Tensor& tensor, const Sizes& shape, std::vector<std::u
 
 std::vector<std::byte> pack(const Tensors& tensors, std::span<const Array> arrays) {
   BodyLayout layout;
-  for (std::size_t i = 0; i < tensors.size(); ++i) append_varying(tensors[i], arrays[i].shape, layout.varying);
+  for (std::size_t i = 0; i < tensors.size(); ++i)
+    append_varying(tensors[i], arrays[i].shape, layout.varying);
   std::vector<std::byte> body{layout.prefix().begin(), layout.prefix().end()};
   for (const Array& array : arrays) body.insert(body.end(), array.bytes.begin(), array.bytes.end());
   return body;

@@ -135,10 +135,13 @@ struct Ring {
 };
 
 /// Whether a worker with those rings may take such a batch.
-MARGAY_FN constexpr bool fits(const BatchHeader& header, std::uint32_t max_batch, const Ring& requests, const Ring& replies) {
+MARGAY_FN constexpr bool fits(const BatchHeader& header, std::uint32_t max_batch, const Ring& requests,
+                              const Ring& replies) {
   return header.requests() <= max_batch && (header.request_bytes | header.reply_bytes) % kAlignment == 0 &&
-         header.request_bytes >= request_table_bytes(header.requests()) && header.request_bytes <= requests.batch_cap &&
-         header.reply_bytes >= reply_table_bytes(header.requests()) && header.reply_bytes <= replies.batch_cap;
+         header.request_bytes >= request_table_bytes(header.requests()) &&
+         header.request_bytes <= requests.batch_cap &&
+         header.reply_bytes >= reply_table_bytes(header.requests()) &&
+         header.reply_bytes <= replies.batch_cap;
 }
 
 /// A count of batches beside a multiple of itself. Verbs may tear an 8-byte word at any byte; a torn word

@@ -57,11 +57,13 @@ std::uint32_t smallest_ring(const Shape& shape) {
                   reply_batch_bytes(1, shape.room_for(shape.max_body)));
 }
 
-WorkerLayout place_rings(const Shape& shape, std::optional<std::uint32_t> ring_bytes, std::uint64_t& end, std::optional<std::uint32_t> usual_body) {
+WorkerLayout place_rings(const Shape& shape, std::optional<std::uint32_t> ring_bytes, std::uint64_t& end,
+                         std::optional<std::uint32_t> usual_body) {
   const std::uint32_t room = shape.room_for(shape.max_body);
   // Such a limit says nothing of what comes. Full batches of the largest requests would take megabytes for
   // each worker, and small requests would then walk through all of that memory, and out of the cache.
-  const std::uint32_t others = usual_body.value_or(shape.max_body >= kAnyDatagram && !ring_bytes ? kUsualBody : shape.max_body);
+  const std::uint32_t others =
+      usual_body.value_or(shape.max_body >= kAnyDatagram && !ring_bytes ? kUsualBody : shape.max_body);
   const std::uint32_t count = shape.max_batch;
   const std::uint64_t requests =
       request_table_bytes(count) + aligned(shape.max_body) + std::uint64_t{count - 1} * aligned(others);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "config/config.hpp"
+#include "model/description.hpp"
 #include "probe/report.hpp"
 
 /// What a machine is like, as plain values. An empty optional is something that could not be read.
@@ -96,6 +97,14 @@ struct LoadedKernels {
   std::optional<std::string> mistake;       ///< Why the host would not start.
   std::optional<std::uint64_t> ring_bytes;  ///< For each DPU, if they loaded.
   std::string backend;                      ///< Where they loaded.
+
+  struct Model {
+    model::Description description;
+    std::uint32_t max_request = 0;
+    std::uint64_t worker_bytes = 0;
+    unsigned workers_for_a_batch = 1;
+  };
+  std::vector<Model> models;
 };
 
 struct Key {

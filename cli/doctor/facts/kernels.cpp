@@ -7,6 +7,17 @@
 
 namespace margay::doctor {
 
+std::vector<LoadedKernels::Model> models_in(const nlohmann::json& report) {
+  std::vector<LoadedKernels::Model> models;
+  for (const nlohmann::json& entry : report.value("models", nlohmann::json::object())) {
+    models.push_back({model::parse_description(entry.at("description").dump()),
+                      entry.at("max_request").get<std::uint32_t>(),
+                      entry.at("worker_bytes").get<std::uint64_t>(),
+                      entry.at("workers_for_a_batch").get<unsigned>()});
+  }
+  return models;
+}
+
 LoadedKernels load_kernels(const std::string& program, const std::string& config_file,
                            const config::Host& host, Duration limit) {
   LoadedKernels kernels;
@@ -33,6 +44,7 @@ LoadedKernels load_kernels(const std::string& program, const std::string& config
     } else {
       kernels.backend = report.at("backend").get<std::string>();
       kernels.ring_bytes = report.at("ring_bytes").get<std::uint64_t>();
+      kernels.models = models_in(report);
     }
   } catch (const Killed& error) {
     kernels.mistake = died(error.what());

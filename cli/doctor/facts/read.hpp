@@ -5,6 +5,8 @@
 #include "doctor/facts/tree.hpp"
 
 /// None of these throws on what a machine lacks or garbles.
+#include <nlohmann/json_fwd.hpp>
+
 namespace margay::doctor {
 
 Hugepages read_hugepages(const Tree& tree);
@@ -22,5 +24,8 @@ Probe run_probe(const std::string& program, Duration limit);
 /// Has that margay-host load and set up the kernels that the file gives `host`.
 LoadedKernels load_kernels(const std::string& program, const std::string& config_file,
                            const config::Host& host, Duration limit);
+
+/// From what `margay-host check --json` prints.
+std::vector<LoadedKernels::Model> models_in(const nlohmann::json& report);
 
 }  // namespace margay::doctor

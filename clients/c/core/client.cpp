@@ -15,9 +15,26 @@ Client::Client(const Destination& destination, Time deadline)
     : destination_{destination}, channel_{open_channel(destination, deadline)} {}
 
 Outcome Client::call(std::string_view body, Time deadline) {
+  return finish_call(body, {std::nullopt, deadline});
+}
+
+Outcome Client::describe(Time deadline) {
+  const Request request{std::nullopt, deadline, true};
+  if (destination_.is_connected()) return finish_call("", request);
+  // No datagram gets an answer that is larger than itself. The first size fits one frame on any path.
+  Outcome outcome;
+  for (const std::size_t bytes : {1232U, 8192U, 65000U}) {
+    outcome = finish_call(std::string(bytes - destination_.header_bytes, '\0'), request);
+    if (outcome.status != static_cast<int>(framing::Status::kTooLarge)) return outcome;
+  }
+  outcome.error = "too_large: the description is longer than the service's datagrams; ask over TCP";
+  return outcome;
+}
+
+Outcome Client::finish_call(std::string_view body, const Request& request) {
   called_.reset();
-  start(body, {std::nullopt, deadline});
-  while (!called_) wait_and_work(deadline);
+  start(body, request);
+  while (!called_) wait_and_work(request.deadline);
   set_doorbell();
   return std::move(*called_);
 }
@@ -26,7 +43,7 @@ void Client::send(std::string_view body, Time deadline, bool one_way) {
   check_room_for(body);
   failure_.reset();
   has_unconfirmed_sends_ = true;
-  transmit(next_id_++, body, one_way);
+  transmit(request_header(destination_, next_id_++, body.size(), one_way), body);
   work();  // Over loopback, Linux knows of a closed port as soon as the datagram is sent.
   while (!failure_ && channel_->unsent() > 0) {
     if (Clock::now() >= deadline)
@@ -83,12 +100,14 @@ void Client::start(std::string_view body, const Request& request) {
   const std::uint64_t id = next_id_++;
   deadlines_.emplace(request.deadline, id);
   open_.emplace(id, request);
-  transmit(id, body, false);
+  transmit(request.for_description ? description_header(destination_, id)
+                                   : request_header(destination_, id, body.size(), false),
+           body);
 }
 
-void Client::transmit(std::uint64_t id, std::string_view body, bool one_way) {
+void Client::transmit(const framing::Header& header, std::string_view body) {
   try {
-    channel_->queue(request_header(destination_, id, body.size(), one_way), body);
+    channel_->queue(header, body);
     channel_->flush();
   } catch (const Failure& failure) {
     fail_all(failure);

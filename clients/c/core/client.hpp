@@ -33,6 +33,8 @@ class Client {
 
   /// Outcomes of submitted requests that come meanwhile are kept for `poll`.
   [[nodiscard]] Outcome call(std::string_view body, Time deadline);
+  /// A call whose reply is the service's description, as JSON.
+  [[nodiscard]] Outcome describe(Time deadline);
   /// Returns once the transport has taken the request, whose reply is not awaited even if it asks for one.
   void send(std::string_view body, Time deadline, bool one_way = true);
   /// Waits until closing would lose nothing that `send` was given.
@@ -54,6 +56,7 @@ class Client {
   struct Request {
     std::optional<std::uint64_t> tag;  ///< None for that of `call`.
     Time deadline;
+    bool for_description = false;
   };
   using Requests = std::map<std::uint64_t, Request>;
 
@@ -67,7 +70,8 @@ class Client {
 
   void check_room_for(std::string_view body);
   void start(std::string_view body, const Request& request);
-  void transmit(std::uint64_t id, std::string_view body, bool one_way);
+  Outcome finish_call(std::string_view body, const Request& request);
+  void transmit(const framing::Header& header, std::string_view body);
 
   void wait_and_work(Time deadline);
   void work();

@@ -42,7 +42,7 @@ const char* meaning_of(Status status) {
     case Status::kBadRequest:
       return "the service refused the request; check the body's size and form";
     case Status::kTooLarge:
-      return "the request is larger than the service's max_request";
+      return "the request is larger than the service's max_request, or its reply is too long to send";
     case Status::kBusy:
       return "the service's queue is full; try again";
     case Status::kNoHost:
@@ -79,6 +79,12 @@ framing::Header request_header(const Destination& to, std::uint64_t id, std::siz
     header[native::kVersionAt] = native::kVersion;
     header[native::kKindAt] = one_way ? native::kOneWay : native::kRequest;
   }
+  return header;
+}
+
+framing::Header description_header(const Destination& to, std::uint64_t id) {
+  framing::Header header = request_header(to, id, 0, false);
+  header[native::kKindAt] = native::kDescribe;
   return header;
 }
 

@@ -17,6 +17,8 @@ namespace margay::client {
 /// Only its first `to.header_bytes` are sent.
 [[nodiscard]] framing::Header request_header(const Destination& to, std::uint64_t id, std::size_t body_bytes,
                                              bool one_way);
+/// The same for a request for the service's description, in the margay framing.
+[[nodiscard]] framing::Header description_header(const Destination& to, std::uint64_t id);
 
 struct Reply {
   std::optional<std::uint64_t> id;  ///< The raw framing has none.

@@ -6,6 +6,7 @@ with margay.Client("127.0.0.1", 7070) as client:
 
 from ._async_client import AsyncClient
 from ._client import Client
+from ._description import Description, Tensor
 from ._errors import (
     BadRequest,
     Busy,
@@ -28,6 +29,7 @@ __all__ = [
     "Busy",
     "Client",
     "ConnectionLost",
+    "Description",
     "Error",
     "HostLost",
     "KernelError",
@@ -35,6 +37,7 @@ __all__ = [
     "NoReply",
     "Refused",
     "StatusError",
+    "Tensor",
     "TimedOut",
     "TooLarge",
     "UnknownStatus",

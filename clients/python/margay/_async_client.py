@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable, Iterator
-from typing import Literal, overload
+from typing import Any, Literal, overload
 
-from ._errors import Error
+from ._channel import DESCRIBE, ONE_WAY, REQUEST
+from ._description import Description, description_from
+from ._errors import Error, TooLarge
 from ._request import Buffer, Request, checked_timeout, checked_window, reply_or_raise, to_yield
 from ._transports import Transport, open_channel
 
@@ -28,6 +30,7 @@ class AsyncClient:
 
     def __init__(self, host: str, port: int, *, transport: Transport = "udp", timeout: float = 6.0) -> None:
         self._timeout = checked_timeout(timeout)
+        self._description: Description | None = None
         self._channel = open_channel(host, port, transport, paced=True)
         self._channel.before_closing_socket = self._unwatch
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -49,7 +52,26 @@ class AsyncClient:
 
     async def send(self, body: Buffer) -> None:
         """Sends a one-way request: the kernel runs and nothing is returned, not even a failure."""
-        reply_or_raise(await self._start(body, self._timeout, one_way=True))
+        reply_or_raise(await self._start(body, self._timeout, ONE_WAY))
+
+    async def describe(self, *, timeout: float | None = None) -> Description:
+        """Asks the service for its inputs and outputs. `infer` uses the latest answer."""
+        for padding in self._channel.description_paddings:
+            outcome = await self._start(bytes(padding), self._timeout_or_default(timeout), DESCRIBE)
+            if not isinstance(outcome, TooLarge):
+                break
+        self._description = description_from(outcome)
+        return self._description
+
+    async def infer(self, inputs: Any = None, /, **named: Any) -> dict[str, Any]:
+        """Runs a model on one sample, and returns its outputs by name, as NumPy's arrays.
+
+        Give the inputs by name or as a mapping. A model's only input needs no name.
+        """
+        from . import _arrays
+
+        service = self._description or await self.describe()
+        return _arrays.unpack(service, await self.call(_arrays.pack(service, inputs, named)))
 
     @overload
     def map(
@@ -104,15 +126,13 @@ class AsyncClient:
     def _timeout_or_default(self, timeout: float | None) -> float:
         return self._timeout if timeout is None else checked_timeout(timeout)
 
-    def _start(
-        self, body: Buffer, timeout: float, one_way: bool = False
-    ) -> asyncio.Future[bytes | Exception]:
+    def _start(self, body: Buffer, timeout: float, kind: int = REQUEST) -> asyncio.Future[bytes | Exception]:
         """A failure is the future's result too, so that asyncio does not warn of one that nobody awaits."""
         loop = asyncio.get_running_loop()
         if loop is not self._loop:
             self._unwatch()
             self._loop = loop
-        request = self._channel.submit(body, timeout, one_way=one_way)
+        request = self._channel.submit(body, timeout, kind=kind)
         self._watch()
         future: asyncio.Future[bytes | Exception] = loop.create_future()
         if request.outcome is not None:

@@ -20,7 +20,7 @@ from ._request import Buffer, Request
 
 HEADER = struct.Struct(">2sBBB3sQ")  # magic, version, kind, status, reserved, request id
 MAGIC, VERSION, RESERVED = b"MG", 1, bytes(3)
-REQUEST, REPLY, ONE_WAY = range(3)
+REQUEST, REPLY, ONE_WAY, DESCRIBE = range(4)
 
 
 def look_up(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
@@ -38,6 +38,7 @@ class Channel(ABC):
     port_key: str
     message_name: str
     max_message_bytes: int
+    description_paddings: tuple[int, ...] = (0,)
     replies_arrive_unread: bool
     """Whether the system takes every reply in while nobody reads the socket."""
 
@@ -55,10 +56,11 @@ class Channel(ABC):
         self._unanswered: dict[int, Request] = {}
         self._closed = False
 
-    def submit(self, body: Buffer, timeout: float, *, one_way: bool = False) -> Request:
+    def submit(self, body: Buffer, timeout: float, *, kind: int = REQUEST) -> Request:
         """Copies the body, and sends as much as the socket takes now."""
         if self._closed:
             raise self._closure()
+        one_way = kind == ONE_WAY
         if self._is_group and not one_way:
             raise ValueError(f"{self._peer} is a multicast group, which never answers its caller; use send()")
         self._last_id += 1
@@ -68,7 +70,7 @@ class Channel(ABC):
                 why = f"a body of {view.nbytes} bytes does not fit {self.message_name}; the most is {most}"
                 request.settle(TooLarge(f"{self._peer}: {why}"))
                 return request
-            header = HEADER.pack(MAGIC, VERSION, ONE_WAY if one_way else REQUEST, 0, RESERVED, request.id)
+            header = HEADER.pack(MAGIC, VERSION, kind, 0, RESERVED, request.id)
             by_rows = view if view.c_contiguous else view.tobytes()
             request.unsent = b"".join((self._prefix(HEADER.size + view.nbytes), header, by_rows))
         self._enqueue(request)

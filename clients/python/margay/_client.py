@@ -7,9 +7,11 @@ import socket
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Literal, overload
+from typing import Any, Literal, overload
 
-from ._errors import Error
+from ._channel import DESCRIBE, ONE_WAY, REQUEST
+from ._description import Description, description_from
+from ._errors import Error, TooLarge
 from ._request import Buffer, Request, checked_timeout, checked_window, reply_or_raise, to_yield
 from ._transports import Transport, open_channel
 
@@ -36,6 +38,7 @@ class Client:
 
     def __init__(self, host: str, port: int, *, transport: Transport = "udp", timeout: float = 6.0) -> None:
         self._timeout = checked_timeout(timeout)
+        self._description: Description | None = None
         self._channel = open_channel(host, port, transport, paced=False)
         self._seconds_waited = 0.0
 
@@ -55,7 +58,26 @@ class Client:
 
     def send(self, body: Buffer) -> None:
         """Sends a one-way request: the kernel runs and nothing is returned, not even a failure."""
-        reply_or_raise(self._finish(self._start(body, self._timeout, one_way=True)))
+        reply_or_raise(self._finish(self._start(body, self._timeout, ONE_WAY)))
+
+    def describe(self, *, timeout: float | None = None) -> Description:
+        """Asks the service for its inputs and outputs. `infer` uses the latest answer."""
+        for padding in self._channel.description_paddings:
+            outcome = self._finish(self._start(bytes(padding), self._timeout_or_default(timeout), DESCRIBE))
+            if not isinstance(outcome, TooLarge):
+                break
+        self._description = description_from(outcome)
+        return self._description
+
+    def infer(self, inputs: Any = None, /, **named: Any) -> dict[str, Any]:
+        """Runs a model on one sample, and returns its outputs by name, as NumPy's arrays.
+
+        Give the inputs by name or as a mapping. A model's only input needs no name.
+        """
+        from . import _arrays
+
+        service = self._description or self.describe()
+        return _arrays.unpack(service, self.call(_arrays.pack(service, inputs, named)))
 
     @overload
     def map(
@@ -120,9 +142,9 @@ class Client:
         """A reply that cannot arrive while the caller is busy must not time out for that."""
         return time.monotonic() if self._channel.replies_arrive_unread else self._seconds_waited
 
-    def _start(self, body: Buffer, timeout: float, one_way: bool = False) -> Request:
+    def _start(self, body: Buffer, timeout: float, kind: int = REQUEST) -> Request:
         """Returns once all of it is sent, so that the server is not left with half while the caller works."""
-        request = self._channel.submit(body, timeout, one_way=one_way)
+        request = self._channel.submit(body, timeout, kind=kind)
         request.deadline = self._now() + timeout
         try:
             while request.unsent:

@@ -8,6 +8,7 @@ import math
 import socket
 
 from ._channel import HEADER, Channel
+from ._description import UDP_PADDINGS
 from ._errors import TooLarge
 from ._request import Request
 
@@ -23,6 +24,7 @@ MAX_ROOM_BYTES = 1 << 29
 
 
 class UdpChannel(Channel):
+    description_paddings = UDP_PADDINGS
     port_key = "udp_port"
     message_name = "a UDP datagram"
     max_message_bytes = MAX_DATAGRAM_BYTES

@@ -15,7 +15,8 @@ std::string digest_of(const config::Service& service, const PathArgs& paths) {
   }
   for (const auto& [name, argument] : service.args) {
     const auto path = paths.find(name);
-    const bool is_file = path != paths.end() && access(path->second.c_str(), R_OK) == 0 && std::filesystem::is_regular_file(path->second);
+    const bool is_file = path != paths.end() && access(path->second.c_str(), R_OK) == 0 &&
+                         std::filesystem::is_regular_file(path->second);
     digest.add(in_quotes(name) + in_quotes(is_file ? "" : argument.text));
     if (is_file) digest.add_file(path->second);
   }

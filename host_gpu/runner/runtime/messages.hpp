@@ -38,9 +38,9 @@ struct Settings {
   std::uint32_t promised_body = 0;  ///< That the rings must hold.
   bool takes_connections = false;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Settings, service, path, outputs, batch_dimension, independent_rows, threads,
-                                   gpu, needs_gpu, idle, timeout_ns, batch, max_reply, header_bytes, max_body,
-                                   promised_body, takes_connections)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Settings, service, path, outputs, batch_dimension, independent_rows,
+                                   threads, gpu, needs_gpu, idle, timeout_ns, batch, max_reply, header_bytes,
+                                   max_body, promised_body, takes_connections)
 
 /// Runner: the model is warm, or is refused.
 struct Loaded {

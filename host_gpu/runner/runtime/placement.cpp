@@ -39,7 +39,8 @@ Placement place(const config::Config& config, const config::Host& host, unsigned
   }
   if (gpus == 0) return {};
   if (by_uuid) return {*wish.gpu};
-  if (wanted >= gpus) throw UsageError{"argument \"gpu\" is {}, and this machine's GPUs are 0 to {}", wanted, gpus - 1};
+  if (wanted >= gpus)
+    throw UsageError{"argument \"gpu\" is {}, and this machine's GPUs are 0 to {}", wanted, gpus - 1};
 
   const std::set<std::int64_t> taken = gpus_with_resident_workers(config, host);
   if (!taken.contains(wanted)) return {std::to_string(wanted)};
@@ -47,9 +48,10 @@ Placement place(const config::Config& config, const config::Host& host, unsigned
     if (!taken.contains(gpu)) return {std::to_string(gpu)};
   }
   if (wish.share) return {std::to_string(wanted)};
-  return {.warning = fmt::format("it runs on the CPU, since GPU {} has resident workers, which it would hold up "
-                                 "for milliseconds at a time; `share_gpu: true` in its `args` allows that",
-                                 wanted)};
+  return {.warning =
+              fmt::format("it runs on the CPU, since GPU {} has resident workers, which it would hold up "
+                          "for milliseconds at a time; `share_gpu: true` in its `args` allows that",
+                          wanted)};
 }
 
 }  // namespace margay::runtime

@@ -15,8 +15,8 @@ struct GpuWish {
   bool share = false;
 };
 
-/// A GPU switches between processes every few milliseconds, so a runtime would hold up resident workers there.
-/// It takes one on which the config has none. `gpus` is how many the host can reach.
+/// A GPU switches between processes every few milliseconds, so a runtime would hold up resident workers
+/// there. It takes one on which the config has none. `gpus` is how many the host can reach.
 Placement place(const config::Config& config, const config::Host& host, unsigned gpus, const GpuWish& wish);
 
 }  // namespace margay::runtime

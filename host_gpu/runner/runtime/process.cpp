@@ -14,9 +14,11 @@
 namespace margay::runtime {
 
 Process::Process() {
-  std::string program = std::filesystem::read_symlink("/proc/self/exe").replace_filename("margay-model-runner");
+  std::string program =
+      std::filesystem::read_symlink("/proc/self/exe").replace_filename("margay-model-runner");
   std::array<int, 2> ends{};
-  checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket for the model's runner");
+  checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
+          "make a socket for the model's runner");
   const FileDescriptor theirs{ends[1]};
   stream_.emplace(FileDescriptor{ends[0]}, std::stop_token{});
 
@@ -28,7 +30,8 @@ Process::Process() {
   posix_spawn_file_actions_adddup2(actions.get(), theirs.get(), STDIN_FILENO);
   posix_spawn_file_actions_addclosefrom_np(actions.get(), STDERR_FILENO + 1);
   const std::array<char*, 2> arguments{program.data(), nullptr};
-  if (const int cause = posix_spawn(&id_, program.c_str(), actions.get(), nullptr, arguments.data(), environ)) {
+  if (const int cause =
+          posix_spawn(&id_, program.c_str(), actions.get(), nullptr, arguments.data(), environ)) {
     throw UsageError{
         "cannot start {}: {}; it serves models, and comes with the Debian package margay-models, or with a "
         "build that has -Dmodels=enabled",

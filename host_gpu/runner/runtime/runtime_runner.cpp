@@ -36,14 +36,17 @@ runtime::Settings settings_for(const config::Config& config, const config::Host&
   Arguments arguments{service, config.directory};
   require_runtime(arguments.text("runner"));
   const std::optional<bool> independent = arguments.boolean("independent_rows");
-  const runtime::Placement placement = runtime::place(
-      config, host, device.gpus_in_reach(), {arguments.text("gpu"), arguments.boolean("share_gpu").value_or(false)});
+  const runtime::Placement placement =
+      runtime::place(config, host, device.gpus_in_reach(),
+                     {arguments.text("gpu"), arguments.boolean("share_gpu").value_or(false)});
   const runtime::Settings settings{
       .service = service.name,
       .path = service.kernel,
       .outputs = arguments.text("outputs").value_or(""),
       .batch_dimension = arguments.text("batch_dimension").value_or(""),
-      .independent_rows = !independent ? kFindOut : *independent ? kYes : kNo,
+      .independent_rows = !independent   ? kFindOut
+                          : *independent ? kYes
+                                         : kNo,
       .threads = static_cast<unsigned>(
           arguments.integer("threads", 1, kMostThreads).value_or(host.threads.value_or(usable_cpus()))),
       .gpu = placement.gpu,
@@ -97,7 +100,8 @@ std::size_t RuntimeRunner::share(const Region& region) {
 }
 
 void RuntimeRunner::add_worker(const WorkerMemory& memory) {
-  assignment_.workers.push_back({share(memory.region), memory.rings, share(memory.mailboxes), memory.mailbox});
+  assignment_.workers.push_back(
+      {share(memory.region), memory.rings, share(memory.mailboxes), memory.mailbox});
 }
 
 void RuntimeRunner::start() {

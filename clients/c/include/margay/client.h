@@ -61,6 +61,9 @@ int margay_client_close(margay_client* client);
 int margay_client_call(margay_client* client, const void* body, size_t size, int timeout_ms,
                        const margay_result** result);
 
+/* A call whose reply is the service's description: JSON, with no null at its end. */
+int margay_client_describe(margay_client* client, int timeout_ms, const margay_result** result);
+
 /* Sends a one-way request, which is never answered. It waits only for the transport to take it. */
 int margay_client_send(margay_client* client, const void* body, size_t size, int timeout_ms);
 

@@ -127,7 +127,8 @@ class WorkerLoop {
     if (!sound(header)) return false;
     for (const unsigned i : team_.share(header.requests())) {
       if (i + 1 > eager) load_chunk(&state_.descriptors[i], table[i + 1]);
-      if (!ring::Places{state_.descriptors[i], header.wide()}.lie_in(header)) store_release(state_.unsound, 1U);
+      if (!ring::Places{state_.descriptors[i], header.wide()}.lie_in(header))
+        store_release(state_.unsound, 1U);
       state_.results[i] = {ring::Outcome::kKernelError, 0};
     }
     team_.sync();
