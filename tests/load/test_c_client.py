@@ -43,7 +43,7 @@ def test_a_real_margay_is_called_on_each_transport_and_family(site):
     for target in "127.0.0.1", "[::1]", "tcp://localhost", "tcp://[::1]":
         with CClient(f"{target}:7000") as client:
             assert client.call(b"") == b""
-            with pytest.raises(CallError, match="^too_large: .*max_request"):
+            with pytest.raises(CallError, match=r"^too_large: .*max_request"):
                 client.call(bytes(2000))
             client.send(b"one way")
             client.check_echo(range(50))
@@ -107,7 +107,7 @@ def test_a_request_times_out_once_and_its_late_reply_is_dropped(tcp_mock):
         client.submit(b"first", 7, timeout_ms=20)
         assert client.gather()[7].status == "no_reply"
         assert not client.is_readable()
-        with pytest.raises(CallError, match="^no_reply: no reply from tcp://127"):
+        with pytest.raises(CallError, match=r"^no_reply: no reply from tcp://127"):
             client.call(b"second", timeout_ms=20)
         assert client.call(b"third", timeout_ms=-1) == b"third"
         assert client.poll(-1) is None
@@ -121,7 +121,7 @@ def test_replies_that_came_while_the_caller_was_busy_do_not_time_out(mock):
         server.wait_for(20)
         for request in server.requests:
             server.send(echoed("margay", request), server.senders[0])
-        with pytest.raises(CallError, match="^no_reply"):
+        with pytest.raises(CallError, match=r"^no_reply"):
             clock.call(b"", timeout_ms=20)
         assert [result.status for result in client.gather().values()] == ["ok"] * 20
 
@@ -138,7 +138,7 @@ def test_a_call_keeps_other_results_for_poll_and_the_descriptor_shows_them(mock)
 
 def test_a_status_from_a_newer_server_is_a_failure(mock):
     server = mock(lambda _, request: [reply(Message.parse(request).id, b"unwanted", 200)])
-    with CClient(server.address) as client, pytest.raises(CallError, match="^unknown: status_200"):
+    with CClient(server.address) as client, pytest.raises(CallError, match=r"^unknown: status_200"):
         client.call(b"")
 
 
@@ -187,20 +187,20 @@ def test_writing_to_a_closed_connection_raises_no_signal(tcp_mock):
 def test_a_server_that_never_reads_fills_a_bounded_queue():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         client = CClient(f"tcp://127.0.0.1:{listener.getsockname()[1]}")
-        with pytest.raises(CallError, match="^no_reply: .*did not take the request"):
+        with pytest.raises(CallError, match=r"^no_reply: .*did not take the request"):
             client.send(bytes(LARGEST_BODY), timeout_ms=20)
-        with pytest.raises(CallError, match="^queue_full: "):
+        with pytest.raises(CallError, match=r"^queue_full: "):
             for tag in range(6):
                 client.submit(bytes(LARGEST_BODY), tag)
         assert client.pending >= 3
-        with pytest.raises(CallError, match="^no_reply: .*did not acknowledge"):
+        with pytest.raises(CallError, match=r"^no_reply: .*did not acknowledge"):
             client.close()
 
 
 def test_connecting_gives_up_at_its_timeout():
     with socket.create_server(("127.0.0.1", 0), backlog=0) as listener:
         target = f"tcp://127.0.0.1:{listener.getsockname()[1]}"
-        with CClient(target), pytest.raises(CallError, match="^no_reply: cannot connect"):
+        with CClient(target), pytest.raises(CallError, match=r"^no_reply: cannot connect"):
             CClient(target, timeout_ms=20)  # Linux drops a SYN that finds the backlog full.
 
 
@@ -219,7 +219,7 @@ def test_a_group_takes_only_one_way_requests(site):
     run("ip", "route", "add", "239.1.2.3", "dev", "lo")
     with CClient("239.1.2.3:7070") as client:
         client.send(b"")
-        with pytest.raises(CallError, match="^invalid: .*multicast group, which never answers"):
+        with pytest.raises(CallError, match=r"^invalid: .*multicast group, which never answers"):
             client.call(b"")
 
 

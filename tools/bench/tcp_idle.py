@@ -1,12 +1,13 @@
 """What 10,000 idle TCP connections cost a busy one, and what memory they take in margay-nf.
 
-Each round starts margay twice, as tcp_rate.py does: once with only the busy connection, and once with the idle
-ones too. The busy one first makes one request at a time, which shows any cost that is added to each pass of the
-loop, and then pipelines. Each idle connection makes a request before that, so that any buffer that it keeps is
-counted, and another afterwards, to show that it was still open.
+Each round starts margay twice, as tcp_rate.py does: once with only the busy connection, and once with the
+idle ones too. The busy one first makes one request at a time, which shows any cost that is added to each pass
+of the loop, and then pipelines. Each idle connection makes a request before that, so that any buffer that it
+keeps is counted, and another afterwards, to show that it was still open.
 
-Memory is the difference between the two runs in margay-nf's proportional set size, which leaves out Linux's own
-memory for the sockets. The lone run has a small `max_connections`, so a table that is filled at start counts too.
+Memory is the difference between the two runs in margay-nf's proportional set size, which leaves out Linux's
+own memory for the sockets. The lone run has a small `max_connections`, so a table that is filled at start
+counts too.
 """
 
 import resource

@@ -1,15 +1,15 @@
 """Rate over TCP: pipelined `echo` on loopback, beside Redis's ECHO and the plain echo server in peers/.
 
-Each server has one core, so margay's lcore and worker share theirs. One generator loads them all from the other
-core, with the same connections, depth and bodies, and compares every reply with its request. margay speaks the
-`margay` framing, and Redis has its defaults.
+Each server has one core, so margay's lcore and worker share theirs. One generator loads them all from the
+other core, with the same connections, depth and bodies, and compares every reply with its request. margay
+speaks the `margay` framing, and Redis has its defaults.
 
 At 64 bytes the peer is Redis. The plain server parses nothing, so it shows the most that this machine's TCP
 and the generator allow. The shallow load has redis-benchmark's usual 50 connections and a depth of 16. System
 calls take most of any server's time there, so the target is set on the deep one.
 
-At 1 MiB the peer is the plain server, which returns each piece as it comes and so never leaves its cache. It runs
-both polling and blocking, and the ratio is to the one with the better median. Bytes are counted one way.
+At 1 MiB the peer is the plain server, which returns each piece as it comes and so never leaves its cache. It
+runs both polling and blocking, and the ratio is to the one with the better median. Bytes are counted one way.
 """
 
 from collections.abc import Callable, Mapping

@@ -26,7 +26,7 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Description:
-    """A kernel has no inputs or outputs. A host that is too old to give its backend and digest leaves them empty."""
+    """A kernel has no inputs or outputs. An older host leaves `backend` and `digest` empty."""
 
     service: str
     runner: str

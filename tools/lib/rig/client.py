@@ -19,6 +19,7 @@ class Kind(IntEnum):
     REQUEST = 0
     REPLY = 1
     ONE_WAY = 2
+    DESCRIBE = 3
 
 
 class Status(IntEnum):

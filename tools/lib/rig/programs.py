@@ -16,6 +16,7 @@ from .process import Process
 from .wire import Wire
 
 HOST = "host_gpu/margay-host"
+MODEL_RUNNER = "host_gpu/margay-model-runner"
 NF = "dpu_nf/margay-nf"
 _READY = "is ready"
 
