@@ -24,7 +24,7 @@ bool is_name(std::string_view text) {
 
 /// "a, b or c", cut short where a file has very many names.
 std::string alternatives(std::span<const std::string> words) {
-  constexpr std::size_t kMostListed = 16;
+  constexpr std::size_t kMostListed = 32;
   if (words.size() > kMostListed) return listed(words.first(kMostListed)) + ", ...";
   if (words.size() == 1) return words.front();
   return fmt::format("{} or {}", listed(words.first(words.size() - 1)), words.back());

@@ -161,7 +161,7 @@ def spellings(value, rule):
         sizes = [f"{value} B", f"{value / 1024}kib", f"{value / 2**20} MiB"] if kind.endswith("size") else []
         return [str(value), f"0{value}", f"+{value}", hex(value), *sizes]
     if kind.endswith("time"):
-        return ["1.5 S", "20000us", "20000µs", "1e2Ms", ".5m", "1 min", "1H"]
+        return ["1.5 S", "200000us", "200000µs", "1e2Ms", ".5m", "1 min", "1H"]
     return [value.upper()] if "anyOf" in rule else []
 
 

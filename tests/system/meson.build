@@ -11,6 +11,7 @@ foreach name : [
   'accept', 'addresses', 'beside_linux', 'command_line', 'fragments', 'frames', 'framings', 'groups', 'lifecycle',
   'linux', 'lynx', 'multicast', 'port', 'sockperf', 'telemetry',
   'ipv6_frames', 'memberships', 'next_hop', 'tcp', 'tcp_limits', 'python_client', 'stock_tcp_clients',
+  'descriptions',
 ]
   test(
     name,

@@ -81,7 +81,7 @@ TEST(ConfigErrors, ATypoGetsTheNearestValidWord) {
       {"udp_port", "udp-port", 10, "services[0].udp-port:", R"(did you mean "udp_port"?)"},
       {"mtu", "MTU", 4, "network.MTU:", R"(did you mean "mtu"?)"},
       {"mtu", "colour", 4,
-       "network.colour:", "expected stack, address, gateway, port, mac, mtu, vlan, isolate or allow"},
+       "network.colour:", "expected stack, address, linux_address, gateway, port, mac, mtu, vlan, isolate or allow"},
       {"mtu", R"("\e[0m")", 4, R"(network."\x1b[0m":)", "unknown key"},
       {"service: echo", "service: ehco", 19, "groups[0].rings[0].service:", R"(did you mean "echo"?)"},
       {"host: gpu0", "host: gpu1", 19, "groups[0].rings[0].host:", R"(did you mean "gpu0"?)"},

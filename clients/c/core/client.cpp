@@ -165,7 +165,7 @@ void Client::take_reply(std::string_view message) {
 }
 
 void Client::end(Requests::iterator request, Outcome outcome) {
-  const auto& [tag, deadline] = request->second;
+  const auto& [tag, deadline, for_description] = request->second;
   outcome.tag = tag.value_or(0);
   if (tag) {
     ended_.push_back(std::move(outcome));
