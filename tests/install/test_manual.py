@@ -52,7 +52,7 @@ def completed(text):
 def test_a_config_loads(block, folder):
     file = folder / "margay.yaml"
     file.write_text(completed(block.text))
-    names_files = re.search(r"\.so\b|\bweights:", block.text)
+    names_files = re.search(r"\.so\b|\.onnx\b|\bweights:", block.text)
     result = doctor.run_cli("check", file, *(["--file-only"] if names_files else []))
     assert (result.returncode, result.stderr) == (0, "")
 

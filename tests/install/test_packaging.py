@@ -41,7 +41,7 @@ def test_every_installed_file_is_in_one_package(prefix):
 @pytest.mark.parametrize(
     ("program", "commands"),
     [
-        ("margay", ["", "serve", "check", "doctor", "call", "load", "top"]),
+        ("margay", ["", "serve", "check", "doctor", "call", "describe", "load", "top"]),
         ("margay-nf", [""]),
         ("margay-host", ["", "check", "try", "probe"]),
     ],

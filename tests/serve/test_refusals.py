@@ -32,7 +32,7 @@ def refusal(user, *arguments):
         ("/usr", 'cannot read "/usr": Is a directory'),
         ("''", 'cannot read ""'),
         ("empty.so", "cannot load the plug-in: .*empty.so.*; a plug-in is the .so"),
-        ("model.onnx", '"model.onnx" is a model, and this version serves none'),
+        ("model.pt", '"model.pt" is a model that is not ONNX; export it'),
         ("scale.cpp", '"scale.cpp" is source code; compile it'),
         ("echo hello", 'unexpected argument "hello"'),
         ("echo -- -l 0", 'unexpected argument "-l"'),

@@ -13,7 +13,7 @@ provide_venv() {
   shift
   [[ $(cat "$folder/requirements" 2>/dev/null) == "$*" ]] && return
   heading "Installing $* from PyPI into $folder"
-  "${python:?}" -m venv --clear "$folder" && "$folder/bin/python" -m pip install --quiet --no-compile "$@" &&
+  "${python:?}" -m venv --clear "$folder" && "$folder/bin/python" -m pip install --quiet --no-compile --root-user-action=ignore "$@" &&
     echo "$*" >"$folder/requirements"
 }
 

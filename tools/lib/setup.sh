@@ -12,7 +12,8 @@ export PYTHONPATH="$PWD/tools/lib:$PWD/tools${PYTHONPATH:+:$PYTHONPATH}"
 packages_without_dpdk=(
   g++ meson ninja-build pkgconf libibverbs-dev librdmacm-dev libyaml-cpp-dev libcli11-dev
   libspdlog-dev libfmt-dev nlohmann-json3-dev libsodium-dev libsystemd-dev libhwy-dev
-  libmicrohttpd-dev libevent-dev libncurses-dev libzip-dev libonnx-dev libprotobuf-dev curl ca-certificates unzip zstd
+  libmicrohttpd-dev libevent-dev libncurses-dev libzip-dev
+  libonnx-dev libprotobuf-dev curl ca-certificates unzip zstd
 )
 build_packages=("${packages_without_dpdk[@]}" libdpdk-dev)
 # What tools/lib/rig needs to start the programs and talk to them.

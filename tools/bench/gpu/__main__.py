@@ -16,9 +16,10 @@ from rig.errors import RigError, UnavailableError
 
 from .comparisons import COMPARISONS, Machine
 from .end_to_end import end_to_end
+from .models import models
 from .runs import Bench
 
-MEASUREMENTS = COMPARISONS | {"end-to-end": end_to_end}
+MEASUREMENTS = COMPARISONS | {"end-to-end": end_to_end, "models": models}
 
 
 def parse_options() -> argparse.Namespace:
@@ -32,7 +33,7 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--backend", choices=("cuda", "cpu"), required=True)
     parser.add_argument(
-        "--only", choices=MEASUREMENTS, action="append", help="run this alone; by default, all but end-to-end"
+        "--only", choices=MEASUREMENTS, action="append", help="run this alone; by default, the comparisons"
     )
     parser.add_argument("--repeats", type=positive, default=3, help="runs of each contestant (default: 3)")
     parser.add_argument("--seconds", type=duration, default=0.5, help="length of a run (default: 0.5)")
