@@ -1,5 +1,7 @@
 #include "model_runner/batch_axes.hpp"
 
+#include <utility>
+
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "config/scalars.hpp"

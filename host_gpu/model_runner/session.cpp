@@ -38,7 +38,7 @@ Session::Session(const ModelFile& file, const Settings& settings, std::vector<st
   for (const model::Tensor& output : file.outputs) output_names_.push_back(output.name.c_str());
   std::string no_gpu;
   try {
-    if (on_gpu_) return open(file, settings);
+    if (on_gpu_) open(file, settings);
   } catch (const Ort::Exception& error) {
     on_gpu_ = false;
     no_gpu = fmt::format(
@@ -47,7 +47,7 @@ Session::Session(const ModelFile& file, const Settings& settings, std::vector<st
         cause_of(error));
   }
   try {
-    open(file, settings);
+    if (!on_gpu_) open(file, settings);
   } catch (const Ort::Exception& error) {
     throw UsageError{"ONNX Runtime cannot load the model: {}", cause_of(error)};
   }

@@ -18,7 +18,10 @@ from serve.user import children_of, eventually, state_of
 
 BODY, DOUBLED = struct.pack("<4f", 1, 2, 3, 4), struct.pack("<4f", 2, 4, 6, 8)
 SPINNING = """(int64 turns) => (float y) <float start = {0}, bool go = {1}> {
-    y = Loop<body = step(int64 turn, bool on, float x) => (bool still, float next) { still = Identity(on) next = Cos(x) }>(turns, go, start)
+    y = Loop<body = step(int64 turn, bool on, float x) => (bool still, float next) {
+        still = Identity(on)
+        next = Cos(x)
+    }>(turns, go, start)
 }"""
 
 

@@ -12,7 +12,8 @@ from graphs import DOUBLE, LOOK_UP, Runtime, assert_same, client, model, parse, 
 from rig.client import Status
 
 TYPES = {
-    **{name: name for name in ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "bool")},
+    **{f"{kind}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
+    "bool": "bool",
     "float16": "float16", "float32": "float", "float64": "double", "bfloat16": "bfloat16",
 }  # fmt: skip
 SMALL_TYPES = {
@@ -55,15 +56,50 @@ SHAPES = {
     "unnamed": ("(float[?, 4] x) => (float[?, ?] y) { y = Neg(x) }", ["float32[4]"], ["float32[4]"], True),
     "traced": ("(float[batch, 4] x) => (float[1, 4] y) { y = Neg(x) }", ["float32[4]"], ["float32[4]"], True),
     "one": ("(float[1, 4] x) => (float[1, 4] y) { y = Neg(x) }", ["float32[4]"], ["float32[4]"], False),
-    "absent": ("(float[2, 3] x) => (float[3, 2] y) { y = Transpose(x) }", ["float32[2, 3]"], ["float32[3, 2]"], False),
+    "absent": (
+        "(float[2, 3] x) => (float[3, 2] y) { y = Transpose(x) }",
+        ["float32[2, 3]"],
+        ["float32[3, 2]"],
+        False,
+    ),
     "scalar": ("(float x) => (float y) { y = Neg(x) }", ["float32[]"], ["float32[]"], False),
-    "series": ("(float[time, 2] x) => (float y) { y = ReduceSum<keepdims=0>(x) }", ["float32[time, 2]"], ["float32[]"], False),
-    "heated": ("(float[N, 4] x, float heat) => (float[N, 4] y) { y = Div(x, heat) }", ["float32[4]", "float32[]"], ["float32[4]"], False),
-    "reshaped": ("(float[N, 4] x) => (float[1, 2, 2] y) <int64[3] to = {1, 2, 2}> { y = Reshape(x, to) }", ["float32[4]"], ["float32[2, 2]"], False),
-    "joined": ("(float[N, a] x, float[N, b] z) => (float[N, c] y) { y = Concat<axis=1>(x, z) }", ["float32[a]", "float32[b]"], ["float32[c]"], True),
-    "found": ("(float[N, 4] x) => (int64[2, count] y) { y = NonZero(x) }", ["float32[4]"], ["int64[2, count]"], False),
-    "outer": ("(float[N, n, 1] x) => (float[N, n, n] y) { t = Transpose<perm=[0, 2, 1]>(x) y = MatMul(x, t) }", ["float32[n, 1]"], ["float32[n, n]"], True),
-}  # fmt: skip
+    "series": (
+        "(float[time, 2] x) => (float y) { y = ReduceSum<keepdims=0>(x) }",
+        ["float32[time, 2]"],
+        ["float32[]"],
+        False,
+    ),
+    "heated": (
+        "(float[N, 4] x, float heat) => (float[N, 4] y) { y = Div(x, heat) }",
+        ["float32[4]", "float32[]"],
+        ["float32[4]"],
+        False,
+    ),
+    "reshaped": (
+        "(float[N, 4] x) => (float[1, 2, 2] y) <int64[3] to = {1, 2, 2}> { y = Reshape(x, to) }",
+        ["float32[4]"],
+        ["float32[2, 2]"],
+        False,
+    ),
+    "joined": (
+        "(float[N, a] x, float[N, b] z) => (float[N, c] y) { y = Concat<axis=1>(x, z) }",
+        ["float32[a]", "float32[b]"],
+        ["float32[c]"],
+        True,
+    ),
+    "found": (
+        "(float[N, 4] x) => (int64[2, count] y) { y = NonZero(x) }",
+        ["float32[4]"],
+        ["int64[2, count]"],
+        False,
+    ),
+    "outer": (
+        "(float[N, n, 1] x) => (float[N, n, n] y) { t = Transpose<perm=[0, 2, 1]>(x) y = MatMul(x, t) }",
+        ["float32[n, 1]"],
+        ["float32[n, n]"],
+        True,
+    ),
+}
 COUNTING = "(float[N, n] x) => (int64[N] rows) { count = Shape<end=1>(x) rows = Expand(count, count) }"
 DIVIDING = (
     "(int32[N] a, int32[N] b) => (int32[N] quotient, int32[N] rest) { quotient = Div(a, b) rest = Mod(a, b) }"

@@ -1,4 +1,4 @@
-"""ONNX Runtime alone: `MODEL BATCH THREADS IMAGES` prints the images a second, with its buffers bound once."""
+"""ONNX Runtime alone: `MODEL BATCH THREADS IMAGES` prints the images a second."""
 
 import sys
 import time

@@ -1,8 +1,8 @@
 """ResNet-18 through `margay serve` over TCP, beside the same ONNX Runtime in a bare loop.
 
 Both have two cores and two threads, and margay shares its cores with `margay load`. The loop runs batches of
-1, 8 and 32, and the ratio is to the best of those. Each contender warms up, and then gets 64 pictures for each
-second that was asked for.
+1, 8 and 32, and the ratio is to the best of those. Each contender warms up, and then gets 64 pictures for
+each second that was asked for.
 """
 
 import os

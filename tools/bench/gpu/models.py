@@ -50,7 +50,7 @@ def serving(bench: Bench, model: Path, with_echo: bool) -> Iterator[list[str]]:
     ]
     services += [config.service("echo", port, "margay", tcp_port=port) for port in ports[1:]]
     network = {"stack": "linux", "address": ADDRESS}
-    file = config.write(bench.folder, services, hosts=[config.host(backend=bench.backend)], network=network)
+    file = config.write(bench.scratch, services, hosts=[config.host(backend=bench.backend)], network=network)
     with Process([programs.built(doctor.CLI), "serve", file, "--verbose"]) as server:
         server.wait_for("Serving ", timeout_s=time_left(bench))
         targets = [f"tcp://{ADDRESS}:{port}" for port in ports]
@@ -106,7 +106,7 @@ def require_runtime(bench: Bench) -> None:
 
 def models(bench: Bench, _: Machine) -> Iterator[Figure]:
     require_runtime(bench)
-    body, small = bench.folder / "body", bench.folder / "small"
+    body, small = bench.scratch / "body", bench.scratch / "small"
     small.write_bytes(bytes(64))
     for name, model, content, floats_at in cases():
         body.write_bytes(content)
