@@ -22,6 +22,7 @@ install_data(fetch, rename: 'margay-fetch-onnxruntime', install_dir: get_option(
 model_runner_sources = files(
   'batch_axes.cpp',
   'batcher.cpp',
+  'division_traps.cpp',
   'executor.cpp',
   'external_data.cpp',
   'graph_facts.cpp',

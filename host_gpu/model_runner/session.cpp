@@ -6,6 +6,7 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "model_runner/division_traps.hpp"
 
 namespace margay::runtime {
 namespace {
@@ -36,6 +37,7 @@ Session::Session(const ModelFile& file, const Settings& settings, std::vector<st
       on_gpu_{!settings.gpu.empty()} {
   for (const model::Tensor& input : file.inputs) input_names_.push_back(input.name.c_str());
   for (const model::Tensor& output : file.outputs) output_names_.push_back(output.name.c_str());
+  catch_division_traps();
   std::string no_gpu;
   try {
     if (on_gpu_) open(file, settings);
@@ -84,8 +86,11 @@ Ort::Value Session::view(const model::ElementType& type, const model::Sizes& sha
 }
 
 void Session::run(std::span<const Ort::Value> inputs, std::span<Ort::Value> outputs) {
+  take_division_trap();  // Of a run that then failed anyway.
   session_.Run(run_options_, input_names_.data(), inputs.data(), inputs.size(), output_names_.data(),
                outputs.data(), outputs.size());
+  if (take_division_trap())
+    throw Ort::Exception{"an integer was divided by zero, or the least one by -1", ORT_INVALID_ARGUMENT};
 }
 
 std::span<const std::byte> bytes_of(const Ort::Value& tensor, const model::ElementType& type) {

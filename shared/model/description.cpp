@@ -46,7 +46,7 @@ Tensors decode_tensors(const Json& list) {
 
 std::string body_size_text(const Tensors& tensors) {
   if (const std::size_t varying = count_varying(tensors); varying > 0)
-    return fmt::format("begins with {} u32 for the sizes that vary", varying);
+    return fmt::format("begins with {} size{}", varying, varying == 1 ? "" : "s");
   const std::optional<BodyLayout> layout = lay_out(tensors, {});
   return layout ? fmt::format("has {} bytes", layout->bytes) : "is too large to send";
 }

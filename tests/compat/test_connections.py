@@ -1,11 +1,13 @@
 """TCP and large requests beside a release that has neither."""
 
+import json
 import struct
 
 import pytest
 
+import zoo
 from rig import config, programs
-from rig.client import Message, reply
+from rig.client import Kind, Message, reply
 from rig.process import Process, run
 from support import tcp
 
@@ -57,3 +59,18 @@ def test_a_released_plug_in_serves_tcp_and_is_refused_only_for_large_requests(si
         assert check.wait() == 2
     assert "service scale: " in check.log
     assert "wide_batches, which this plug-in lacks" in check.log
+
+
+def test_a_released_host_is_described_by_its_dpu(site, release):
+    site.host_build = release.build
+    site.serve(OLD)
+    answer = site.client(OLD).call(Message(1, bytes(1000), Kind.DESCRIBE))
+    assert json.loads(answer.body) == {"service": "echo", "runner": "resident", "inputs": [], "outputs": []}
+
+
+def test_a_released_dpu_serves_a_model(site, release):
+    zoo.require_runtime()
+    site.nf_build = release.build
+    site.serve(model := OLD | {"kernel": str(zoo.EXPORTED / "torch-mlp.onnx")})
+    answer = site.client(model).call(Message(1, bytes(64)))
+    assert (answer.status, len(answer.body)) == (0, 16)

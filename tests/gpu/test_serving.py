@@ -22,6 +22,7 @@ HELLO_WORKERS = 12
 def services():
     return {
         "echo": service("echo", count=3),
+        "large": service("echo", tcp=True, max_request="16MiB"),
         "small_rings": service("echo", count=2, ring_bytes=4096),
         "sockperf": service("echo", count=2, framing="sockperf"),
         "hello": service("hello", count=HELLO_WORKERS),
@@ -61,6 +62,16 @@ def test_a_body_past_the_limit_is_too_large(dpu):
 def test_the_largest_datagram_comes_back_intact(dpu):
     bodies = random_bodies([65507 - 16, 1, 40000] * 20)
     assert list(dpu.client("echo").map(bodies, window=2)) == bodies
+
+
+def test_the_largest_message_comes_back_intact_among_small_ones(dpu):
+    bodies = random_bodies([65508, 1, (16 << 20) - 16, 0, 300_001, 65507])
+    with margay.Client(
+        ADDRESS, dpu.host.ports["large"], transport="tcp", timeout=dpu.host.patience_s
+    ) as client:
+        assert [reply == body for reply, body in zip(client.map(bodies), bodies, strict=True)] == [
+            True
+        ] * len(bodies)
 
 
 def test_hello_names_its_host_and_each_worker(dpu):

@@ -68,6 +68,17 @@ def test_the_real_programs_give_figures_from_end_to_end(tmp_path):
     assert {figure["name"] for figure in figures if figure["median"] > 0} == names | {"lenet start"}
 
 
+def test_models_are_timed_alone_and_beside_a_kernel(tmp_path):
+    done, results = drive(tmp_path, "--repeats=1", "--only=models")
+    assert done.returncode == 0, done.stdout + done.stderr
+    for reason in results["skips"].values():
+        pytest.skip(reason)
+    (figures,) = results["benchmarks"].values()
+    titles = "{} alone, p99", "{} beside echo, p99", "echo beside {}, p99"
+    names = {title.format(model) for model in ("forest", "MiniLM", "ResNet-18") for title in titles}
+    assert {figure["name"] for figure in figures if figure["median"] > 0} == names
+
+
 def test_a_wrong_echo_gives_no_figure_from_end_to_end(tmp_path):
     bench, port = cpu_bench(tmp_path), end_to_end.free_port()
     with end_to_end.serving(bench, str(programs.built("tests/gpu_bench/echo.so")), port):

@@ -19,7 +19,7 @@ def service(name, port, framing="margay", kernel="echo", **keys):
 def serve_on_loopback(site, *services):
     site.wire = wire.Wire("")
     network = {"stack": "linux", "address": ["127.0.0.1", "::1"]}
-    site.serve(*services, network=network, groups=[{"rings": config.group(0, services)["rings"]}])
+    site.serve(*services, network=network, groups=[{"queue": 0, "rings": config.group(0, services)["rings"]}])
 
 
 class Peer:

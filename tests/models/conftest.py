@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from rig import programs
-from rig.errors import RigError
+import zoo
+from rig.errors import UnavailableError
 from system.conftest import pytest_configure  # noqa: F401
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -16,9 +16,9 @@ def what_is_missing():
     if not importlib.util.find_spec("onnxruntime"):
         return "ONNX's Python packages are missing; tools/test installs them"
     try:
-        programs.built(programs.MODEL_RUNNER)
-    except RigError:
-        return "this build has no margay-model-runner"
+        zoo.require_runtime()
+    except UnavailableError as error:
+        return str(error)
     return None
 
 

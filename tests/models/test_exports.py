@@ -49,17 +49,17 @@ def random_samples(count, **shapes):
 def test_a_transformer_answers_at_every_length():
     path = zoo.public(zoo.MINILM)
     tokenizer = Tokenizer.from_file(str(zoo.public(zoo.TOKENIZER)))
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
+    tokenizer.padding = tokenizer.truncation = None
+    encoder = tokenizer.compile()
 
     def sample(text):
-        tokens = tokenizer.encode(text)
+        tokens = encoder.encode(text)
         names = {
             "input_ids": tokens.ids,
             "attention_mask": tokens.attention_mask,
             "token_type_ids": tokens.type_ids,
         }
-        return {name: np.array(values) for name, values in names.items()}
+        return {name: np.array(values, "int64") for name, values in names.items()}
 
     short = [
         sample(text) for text in ("", "a cat", "a dog", "a red fox", "the sea", "it rains on the hills today")

@@ -1,5 +1,6 @@
 """Types, shapes and batches. The services of this module share one host."""
 
+import platform
 import struct
 
 import margay
@@ -270,8 +271,11 @@ def test_an_index_out_of_range_fails_alone_and_is_logged(dpu):
 
 @pytest.mark.parametrize("pair", [(1, 0), (-(2**31), -1)])
 def test_a_division_that_traps_harms_no_other_request(dpu, pair):
-    first, _, last = dpu.burst("dividing", [struct.pack("<ii", *each) for each in ((7, 2), pair, (9, 4))])
+    first, middle, last = dpu.burst(
+        "dividing", [struct.pack("<ii", *each) for each in ((7, 2), pair, (9, 4))]
+    )
     assert (first.body, last.body) == (struct.pack("<ii", 3, 1), struct.pack("<ii", 2, 1))
+    assert middle.status != Status.OK or platform.machine() != "x86_64"
 
 
 def test_only_requests_of_one_shape_share_a_batch(dpu):

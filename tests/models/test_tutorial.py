@@ -44,7 +44,10 @@ def test_its_commands_print_what_it_shows(tmp_path):
         "-ec",
         f"exec >log 2>&1; trap 'kill $(jobs -p) 2>/dev/null || :' EXIT\n{script}\nwait",
     ]
-    with Process(command, {"PATH": path, "CUDA_VISIBLE_DEVICES": ""}) as shell:
+    with Process(
+        command,
+        {"PATH": path, "PYTHONPATH": str(manual.CHECKOUT / "clients/python"), "CUDA_VISIBLE_DEVICES": ""},
+    ) as shell:
         status = shell.wait()
     log = (tmp_path / "log").read_text()
     assert status == 0, log

@@ -5,9 +5,11 @@ Starting a program is slow under emulation, so each case makes much use of its s
 
 import json
 import random
+import struct
 
 import pytest
 
+import zoo
 from metrics.scraping import ADDRESS, eventually, scrape
 from rig import doctor, guest, programs, wire
 from rig.process import Process, run
@@ -17,6 +19,8 @@ from support.c_client import LARGEST_BODY, CallError, CClient
 pytestmark = pytest.mark.verbs
 
 PORT = 7071
+# What ONNX Runtime gives, called directly, for the numbers 0 to 15.
+MLP_ANSWER = [-0.28852, 1.13904, 0.9276, -0.92336]
 ECHO = {"name": "echo", "rdma_port": PORT, "framing": "margay", "kernel": "echo", "timeout": "60s"}
 
 
@@ -54,6 +58,16 @@ def test_the_library_and_the_commands_get_exact_replies_of_every_size(site):
 
     assert tcp.wait_for_closings(by_client=5).total("backlog_bytes") == 0
     site.expect(replies=len(sizes) + 102, one_way=1)
+
+
+def test_a_model_is_described_and_answers_an_rdma_client_over_the_verbs_link(site):
+    zoo.require_runtime()
+    serve(site, ECHO | {"kernel": str(zoo.EXPORTED / "torch-mlp.onnx")})
+    assert "x: float32[16]" in run(programs.built(doctor.CLI), "describe", target(), "--timeout=60s")
+    with CClient(target()) as client:
+        answer = struct.unpack("<4f", client.call(struct.pack("<16f", *range(16))))
+    assert answer == pytest.approx(MLP_ANSWER, abs=1e-4)
+    site.expect(replies=2)
 
 
 def test_clients_that_break_the_rules_or_die_cost_another_nothing(site):

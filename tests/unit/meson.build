@@ -4,7 +4,7 @@ long_reply_plug_in = shared_module('long_reply', '../system/count.cpp', dependen
 unit_needs = [gtest, dependency('gmock', include_type: 'system')]
 unit_tests = {
   'shared': [[shared], ['config_addresses', 'config_errors', 'config_scalars', 'config', 'control', 'idler']],
-  'host': [[host_core], ['residency', 'safetensors', 'thread_plan']],
+  'host': [[host_core], ['division_traps', 'placement', 'residency', 'safetensors', 'thread_plan']],
   'loop': [[simulation, linux_group],
            ['edge', 'group', 'many_lanes', 'rdma_choices', 'ring_protocol', 'send_plan', 'staging', 'stream']],
 }
@@ -18,7 +18,7 @@ if dpdk.found()
 endif
 
 foreach name, parts : unit_tests
-  sources = []
+  sources = name == 'host' ? files('../../host_gpu/model_runner/division_traps.cpp') : []
   foreach topic : parts[1]
     sources += topic + '_test.cpp'
   endforeach

@@ -3,7 +3,9 @@
 
 model_packages=(python3-venv ca-certificates)
 model_tools=$PWD/.cache/model-tools
-model_requirements=(onnxruntime==1.32.0 onnx==1.24.0 numpy==2.4.6 ml_dtypes safetensors tokenizers pytest)
+model_requirements=(
+  onnxruntime==1.32.0 onnx==1.24.0 numpy==2.4.6 ml_dtypes==0.7.0 safetensors==0.8.0 tokenizers==1.0.1 pytest==9.2.0
+)
 # The makers' builds of ONNX Runtime would otherwise upload reports of use.
 export ORT_DISABLE_TELEMETRY=1
 

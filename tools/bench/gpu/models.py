@@ -5,6 +5,7 @@ same time, and must answer every request. Before that, the model's answer is com
 """
 
 import json
+import math
 import struct
 import subprocess
 from collections.abc import Iterator
@@ -80,17 +81,12 @@ def check_answer(target: str, model: Path, body: Path, floats_at: int) -> None:
 
 
 def p99(bench: Bench, target: str, body: Path, rate: int) -> float:
-    result = model_load.load(target, body, f"--rate={rate}", f"--duration={4 * bench.seconds}s")
+    result = model_load.load(target, body, f"--rate={rate}", f"--count={math.ceil(4 * bench.seconds * rate)}")
     return float(result["latency_us"]["p99"])
 
 
 def require_runtime(bench: Bench) -> None:
-    try:
-        programs.built(programs.MODEL_RUNNER)
-    except RigError:
-        raise UnavailableError(
-            "this build has no margay-model-runner, for want of ONNX Runtime's headers"
-        ) from None
+    zoo.require_runtime()
     command = [
         programs.built(programs.HOST),
         "try",
