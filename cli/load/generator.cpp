@@ -71,7 +71,7 @@ class Generator {
     Time next_tick = start_ + kTick;
     while (!due_.empty() || result_.pending > 0) {
       const Time now = Clock::now();
-      const bool blocked = !send_due(now);
+      refusals_ = send_due(now) ? 0 : refusals_ + 1;
       const bool heard = flows_->receive(receiver);
       tracker_.expire(now);
       if (now >= next_tick) {
@@ -84,7 +84,7 @@ class Generator {
         abandon_failed_connections();
         on_tick(result_);
       }
-      if (!heard) rest_until(blocked ? now + kBackOff : next_work(next_tick));
+      if (!heard) rest_until(refusals_ > 0 ? now + back_off() : next_work(next_tick));
     }
     // What is still in the sockets is late or a duplicate. The bound is for a target that never stops.
     for (const Time end = Clock::now() + kTick; flows_->receive(receiver) && Clock::now() < end;) {
@@ -140,6 +140,12 @@ class Generator {
     tracker_.abandon([this](std::size_t flow) { return flows_->has_ended(flow); });
   }
 
+  /// It doubles each time that every flow has refused, or the generator would take a slow server's CPU.
+  [[nodiscard]] Duration back_off() const {
+    constexpr std::uint64_t kMostDoublings = 8;
+    return kBackOff * (1 << std::min<std::uint64_t>(refusals_ / plan_.flows, kMostDoublings));
+  }
+
   [[nodiscard]] Time next_work(Time next_tick) const {
     if (!due_.empty()) return std::min(next_tick, due_.front() - plan_.spin);
     return result_.pending > 0 ? next_tick : start_;
@@ -160,6 +166,7 @@ class Generator {
   Time start_;
   std::deque<Time> due_;  ///< Of the next requests, a burst's worth; empty once the sending is over.
   std::array<Flows::Request, Flows::kBurst> burst_;
+  std::uint64_t refusals_ = 0;   ///< Turns in a row in which a flow took nothing.
   std::uint64_t abandoned_ = 0;  ///< The failed connections whose requests are counted as lost.
 };
 

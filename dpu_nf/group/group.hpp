@@ -37,13 +37,15 @@ class Group : public GroupCore {
   void run(Idle policy, const std::stop_token& stop);
 
  private:
-  /// A host's answer wakes nobody, so the group sleeps long only while it holds no request.
+  /// A host's answer wakes nobody, so while the group holds a request, it sleeps long only once it has waited
+  /// far longer.
   void sleep(Duration nap) {
     if constexpr (WaitingEdge<EdgeType>) {
-      const bool must_look = holds_requests() || (streams_ && streams_->must_be_polled());
-      if (receiving_) return edge_.wait(must_look ? nap : kLongestSleep);
+      if (receiving_ && streams_ && streams_->must_be_polled())
+        return edge_.wait(std::min(nap, Idler::kLongestNap));
+      if (receiving_) return edge_.wait(holds_requests() ? nap : kLongestSleep);
     }
-    Idler::nap(nap);
+    Idler::nap(std::min(nap, Idler::kLongestNap));
   }
 
   unsigned receive(Time now) {
@@ -144,7 +146,7 @@ class Group : public GroupCore {
 
 template <Edge EdgeType>
 void Group<EdgeType>::run(Idle policy, const std::stop_token& stop) {
-  Idler idler{policy};
+  Idler idler{policy, kLongestSleep};
   for (Time now = Clock::now(); !stop.stop_requested();) {
     const bool worked = poll_once(now) > 0;
     idler.after_turn(worked && !waits_for_workers_, [this](Duration nap) { sleep(nap); });

@@ -13,7 +13,11 @@ namespace margay {
 /// What a polling thread does after a turn that found no work.
 class Idler {
  public:
-  explicit Idler(Idle policy) : policy_{policy} {}
+  /// For a thread that nothing wakes.
+  static constexpr Duration kLongestNap = std::chrono::milliseconds{1};
+
+  explicit Idler(Idle policy, Duration longest_nap = kLongestNap)
+      : policy_{policy}, longest_nap_{longest_nap} {}
 
   /// Not sleep_for, which resumes after a signal and adds the timer's slack each time. net_tap signals for
   /// every frame, so traffic on one queue would keep another's lcore asleep.
@@ -44,7 +48,7 @@ class Idler {
       const Duration away = Clock::now() - now;
       gave_way_ = away < kLongestTurn && (gave_way_ || away > kShortestSwitch);
     } else {
-      sleep(std::min(idle / 32, kLongestNap));
+      sleep(std::min(idle / 32, longest_nap_));
     }
   }
 
@@ -58,9 +62,9 @@ class Idler {
   /// After so many, its work evidently comes from a thread on the same CPU, which spinning would only delay.
   static constexpr unsigned kHandoversOfAPair = 4;
   static constexpr Duration kYieldFor = std::chrono::milliseconds{2};
-  static constexpr Duration kLongestNap = std::chrono::milliseconds{1};
 
   Idle policy_;
+  Duration longest_nap_;
   unsigned idle_turns_ = 0;
   bool gave_way_ = false;   ///< In this wait, another thread has had a short turn on the CPU.
   unsigned handovers_ = 0;  ///< Such waits in a row.

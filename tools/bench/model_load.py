@@ -10,13 +10,14 @@ from rig import doctor, programs
 from rig.ledger import Ledger
 from rig.process import PATIENCE_S, Process
 
-TARGET = "tcp://127.0.0.1:7070"
+ADDRESS, PORT = "127.0.0.1", 7070
+TARGET = f"tcp://{ADDRESS}:{PORT}"
 
 
 @contextmanager
-def serving(model: Path, threads: int) -> Iterator[None]:
+def serving(model: Path, threads: int, *options: str) -> Iterator[None]:
     command: list[str | Path] = [programs.built(doctor.CLI), "serve", model, "--backend=cpu", "--verbose"]
-    with Process([*command, f"--arg=threads={threads}"]) as server:
+    with Process([*command, f"--arg=threads={threads}", *options]) as server:
         server.wait_for("Serving ")
         yield
         server.stop()

@@ -33,7 +33,9 @@ def server(plan: Plan, model: Path, batching: bool) -> Iterator[None]:
     home, folder = packages / "pytriton/tritonserver", plan.folder / "repository/model"
     (folder / "1").mkdir(parents=True, exist_ok=True)
     (folder / "config.pbtxt").write_text(CONFIG.format(path=model, batching="dynamic_batching {}" * batching))
-    shutil.copy(Path(__file__).with_name("triton_model.py"), folder / "1/model.py")
+    # The backend's Python ignores PYTHONPATH.
+    source = Path(__file__).with_name("triton_model.py").read_text()
+    (folder / "1/model.py").write_text(f"import sys; sys.path.insert(0, {str(packages)!r})\n{source}")
     version = packages.parent.name.removeprefix("python")
     shutil.copy(home / f"python_backend_stubs/{version}/triton_python_backend_stub", home / "backends/python")
     command: list[str | Path] = [
@@ -48,7 +50,7 @@ def server(plan: Plan, model: Path, batching: bool) -> Iterator[None]:
         "--exit-timeout-secs=2",
     ]
     with children_on(plan.cpus.lcore):
-        program = Process(command, {"PYTHONPATH": str(packages)})
+        program = Process(command)
     with program:
         program.wait_for("Started GRPCInferenceService")
         yield

@@ -63,6 +63,8 @@ class Client(Process):
         )
 
 
-def run(mode: Mode, port: int, *options: str, size: int = 64, seconds: int = 1) -> Report:
-    with Client(mode, port, *options, size=size, seconds=seconds) as client:
+def run(
+    mode: Mode, port: int, *options: str, size: int = 64, seconds: int = 1, ip: str = DPU_ADDRESS
+) -> Report:
+    with Client(mode, port, *options, size=size, seconds=seconds, ip=ip) as client:
         return client.report()
