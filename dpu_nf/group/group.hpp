@@ -146,10 +146,17 @@ class Group : public GroupCore {
 
 template <Edge EdgeType>
 void Group<EdgeType>::run(Idle policy, const std::stop_token& stop) {
-  Idler idler{policy, kLongestSleep};
+  // Apart, since a worker may share this CPU while the clients do not.
+  Idler for_workers{policy, kLongestSleep};
+  Idler for_clients{policy, kLongestSleep};
   for (Time now = Clock::now(); !stop.stop_requested();) {
     const bool worked = poll_once(now) > 0;
-    idler.after_turn(worked && !waits_for_workers_, [this](Duration nap) { sleep(nap); });
+    if (worked && !waits_for_workers_) {
+      for_workers.after_turn(true);
+      for_clients.after_turn(true);
+    } else if (policy != Idle::kPoll) {
+      (holds_requests() ? for_workers : for_clients).after_turn(false, [this](Duration nap) { sleep(nap); });
+    }
     const Time began = std::exchange(now, Clock::now());
     ledger_.running += now - began;
     if (worked) ledger_.busy += now - began;

@@ -31,8 +31,9 @@ class Idler {
   /// `sleep` is given the longest that a nap should last.
   void after_turn(bool worked, const auto& sleep) {
     if (worked || policy_ == Idle::kPoll) {
-      if (std::exchange(idle_turns_, 0) > 0)
-        handovers_ = std::exchange(gave_way_, false) ? std::min(handovers_ + 1, kHandoversOfAPair) : 0;
+      if (std::exchange(idle_turns_, 0) == 0) return;
+      handovers_ = std::exchange(gave_way_, false) ? handovers_ + 1 : 0;
+      if (handovers_ == kHandoversUntilDoubt) handovers_ = kHandoversOfAPair - 1;
       return;
     }
     if (idle_turns_ < kSpinTurns && handovers_ < kHandoversOfAPair) {
@@ -61,6 +62,8 @@ class Idler {
   static constexpr Duration kLongestTurn = std::chrono::microseconds{500};
   /// After so many, its work evidently comes from a thread on the same CPU, which spinning would only delay.
   static constexpr unsigned kHandoversOfAPair = 4;
+  /// Then it spins once more, in case the thread that it gives way to is not where its work comes from.
+  static constexpr unsigned kHandoversUntilDoubt = 256;
   static constexpr Duration kYieldFor = std::chrono::milliseconds{2};
 
   Idle policy_;

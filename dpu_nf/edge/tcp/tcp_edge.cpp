@@ -12,6 +12,9 @@ namespace {
 
 constexpr unsigned kEventsPerPass = 64;
 constexpr unsigned kAcceptsPerPass = 16;
+constexpr unsigned kReportsOfALoneClient = 8;
+/// Any other client may wait so long, once.
+constexpr Duration kLongestGuess = std::chrono::microseconds{50};
 /// Descriptors that clients leave for scrapes, and for hosts that reconnect.
 constexpr std::uint64_t kKeptDescriptors = 64;
 
@@ -40,15 +43,22 @@ TcpEdge::TcpEdge(std::vector<TcpListener> listeners, std::deque<Door>& doors,
 }
 
 void TcpEdge::poll(Time now) {
+  // While one client does all the talking, asking epoll first would add a system call to each of its trips.
+  if (now < guess_until_ && streams_.latest != nullptr) return streams_.latest->note(EPOLLIN);
   std::array<epoll_event, kEventsPerPass> events;  // NOLINT(*-member-init): epoll_wait fills what it reports
   const int count = epoll_wait(epoll_.get(), events.data(), kEventsPerPass, 0);
   for (const epoll_event event : std::span{events}.first(static_cast<std::size_t>(std::max(count, 0)))) {
     if (event.data.u64 < listeners_.size()) {
       accept_clients(listeners_[event.data.u64], now);
     } else {
-      static_cast<TcpStream*>(event.data.ptr)->note(event.events);
+      auto* stream = static_cast<TcpStream*>(event.data.ptr);
+      stream->note(event.events);
+      reports_of_latest_ = std::exchange(streams_.latest, stream) == stream
+                               ? std::min(reports_of_latest_ + 1, kReportsOfALoneClient)
+                               : 0;
     }
   }
+  if (reports_of_latest_ == kReportsOfALoneClient) guess_until_ = now + kLongestGuess;
 }
 
 void TcpEdge::accept_clients(const TcpListener& listener, Time now) {

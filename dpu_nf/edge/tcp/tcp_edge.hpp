@@ -2,6 +2,7 @@
 
 #include "edge/stream/connections.hpp"
 #include "edge/tcp/tcp_listeners.hpp"
+#include "edge/tcp/tcp_roster.hpp"
 
 namespace margay::nf {
 
@@ -14,7 +15,7 @@ class TcpEdge {
 
   /// It is readable while `poll` has something to do.
   [[nodiscard]] int descriptor() const { return epoll_.get(); }
-  [[nodiscard]] bool has_clients() const { return streams_ > 0; }
+  [[nodiscard]] bool has_clients() const { return streams_.count > 0; }
   void poll(Time now);
   void stop_listening() { listeners_.clear(); }
 
@@ -27,7 +28,9 @@ class TcpEdge {
   const std::vector<Connections*>& connections_;
   FileDescriptor epoll_;
   FileDescriptor spare_;  ///< Given up for a moment, to refuse a client when there is no other.
-  std::size_t streams_ = 0;
+  TcpRoster streams_;
+  unsigned reports_of_latest_ = 0;  ///< In a row.
+  Time guess_until_;
 };
 
 }  // namespace margay::nf

@@ -9,6 +9,7 @@
 
 #include "base/handles.hpp"
 #include "edge/stream/byte_stream.hpp"
+#include "edge/tcp/tcp_roster.hpp"
 
 namespace margay::nf {
 
@@ -22,11 +23,15 @@ inline void reset_on_close(const FileDescriptor& socket) {
 /// that the next would move nothing.
 class TcpStream final : public ByteStream {
  public:
-  /// `count` is of the streams that exist.
-  TcpStream(FileDescriptor socket, std::size_t& count) : socket_{std::move(socket)}, count_{++count} {}
+  TcpStream(FileDescriptor socket, TcpRoster& roster) : socket_{std::move(socket)}, roster_{roster} {
+    ++roster.count;
+  }
   TcpStream(const TcpStream&) = delete;
   TcpStream& operator=(const TcpStream&) = delete;
-  ~TcpStream() override { --count_; }
+  ~TcpStream() override {
+    --roster_.count;
+    if (roster_.latest == this) roster_.latest = nullptr;
+  }
 
   void note(std::uint32_t events) {
     hung_up_ |= (events & (EPOLLRDHUP | EPOLLHUP)) != 0;
@@ -76,7 +81,7 @@ class TcpStream final : public ByteStream {
   }
 
   FileDescriptor socket_;
-  std::size_t& count_;
+  TcpRoster& roster_;
   bool hung_up_ = false;
 };
 
