@@ -48,6 +48,7 @@ nf_core = declare_dependency(
     cpp_args: write_prefetch,
     link_with: nf_streams,
     dependencies: [shared, dependency('libmlx5', include_type: 'system')],
+    override_options: together,
     build_by_default: false,
   ),
 )

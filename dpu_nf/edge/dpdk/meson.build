@@ -37,5 +37,6 @@ nf_dpdk = declare_dependency(
     'waiting_room.cpp',
     cpp_args: ['-fno-strict-aliasing', tuning],
     dependencies: [nf_core, dpdk],
+    override_options: together,
   ),
 )

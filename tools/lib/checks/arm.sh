@@ -27,7 +27,7 @@ configure_for_arm() {
   mkdir -p "$folder"
   printf "[constants]\nsysroot = '%s'\ncompiler = '%s'\n" "$sysroot" "$compiler" >"$folder/local.ini"
   configure "$folder" --cross-file tools/lib/aarch64.ini --cross-file "$folder/local.ini" \
-    -Ddpu=enabled -Dcuda=disabled -Dwerror=true "$@"
+    -Ddpu=enabled -Dcuda=disabled -Dmodels=disabled -Dwerror=true "$@"
 }
 
 build_for_arm() {

@@ -5,7 +5,7 @@ fuzz_packages=(clang-16 libclang-rt-16-dev)
 
 build_fuzzers() {
   CXX='ccache clang++-16' configure build-fuzz -Dbuildtype=plain -Db_sanitize=address,undefined -Db_lundef=false \
-    -Dcuda=disabled -Ddpu=enabled -Dhost=enabled -Dtests=enabled "${in_one_piece[@]}" \
+    -Dcuda=disabled -Dmodels=disabled -Ddpu=enabled -Dhost=enabled -Dtests=enabled "${in_one_piece[@]}" \
     -Dcpp_args='-g1 -fsanitize=fuzzer-no-link -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS' &&
     ninja -C build-fuzz --quiet fuzzers
 }
