@@ -248,3 +248,13 @@ def test_null_arguments_are_refused(mock):
             assert function("error")() == f"`{null}` is null".encode()
         assert function("call")(client.handle, None, 0, -1, None) == 0
     assert (handle.value, function("close")(None), function("pending")(None)) == (None, 0, 0)
+
+
+def test_closing_tells_of_one_way_requests_that_a_late_reply_could_still_lose():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        client = CClient(f"tcp://127.0.0.1:{listener.getsockname()[1]}")
+        with pytest.raises(CallError):
+            client.call(b"never answered", timeout_ms=20)
+        client.send(b"one way")
+        with pytest.raises(CallError, match=r"^no_reply"):
+            client.close()

@@ -1,9 +1,12 @@
 """Clients over TCP that do not behave. Each must cost the others nothing, and leave the ledger balanced."""
 
 import resource
+import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
+import margay
 import pytest
 
 from metrics.scraping import eventually, scrape
@@ -131,13 +134,53 @@ def test_an_announced_length_takes_no_memory(site):
 def test_stalled_clients_give_way_once_others_wait_for_their_memory(site):
     tight = ECHO | {"max_request": "1MiB", "backlog_bytes": "8MiB"}
     tcp.serve(site, tight)
-    for _ in range(3):
+    for _ in range(2):
         connect(site, tight).socket.sendall(framed(Message(1, bytes(MIB - 4096)))[:100_000])
-    assert eventually(lambda: scrape().total("backlog_bytes"), lambda held: held > 5 * MIB) <= 8 * MIB
+    assert eventually(lambda: scrape().total("backlog_bytes"), lambda held: held > 3 * MIB) <= 8 * MIB
     connect(site, tight).check_echo()
     assert tcp.closings(scrape()) == {}
     connect(site, tight).check_echo(bytes(MIB - 16))
     assert set(eventually(lambda: tcp.closings(scrape()))) == {"stalled"}
+
+
+def test_huge_requests_that_are_slow_to_come_leave_room_for_a_picture(site):
+    large = ECHO | {"max_request": "16MiB"}
+    tcp.serve(site, large)
+    site.host.freeze()  # So that they hold their memory, and yet are never reset as stalled.
+    for client in [connect(site, large) for _ in range(7)]:
+        client.socket.settimeout(0.5)
+        with suppress(TimeoutError):
+            client.send(Message(1, bytes(16 * MIB - 200_000)))
+    held = scrape().total("in_flight")
+    connect(site, large).send(*[Message(2, bytes(MIB))] * 2)
+    eventually(lambda: scrape().total("in_flight") >= held + 2)
+    site.host.thaw()
+
+
+def test_a_client_that_still_reads_a_long_reply_is_not_idle(site):
+    strict = ECHO | {"idle_timeout": "500ms", "max_request": "4MiB"}
+    tcp.serve(site, strict)
+    slow, request = connect(site, strict, receive_buffer=16384), Message(1, bytes(2 * MIB))
+    slow.send(request)
+    received = b""
+    while len(received) < len(framed(request)):
+        received += slow.read(min(MIB // 32, len(framed(request)) - len(received)))
+        time.sleep(0.025)
+    assert received == framed(reply(1, request.body))
+
+
+def test_closing_with_a_reply_still_to_come_loses_no_one_way_request(site):
+    tcp.serve(site, ECHO)
+    site.host.freeze()
+    client = margay.Client("127.0.0.1", 7000, transport="tcp")
+    with pytest.raises(margay.NoReply):
+        client.call(b"late", timeout=0.02)
+    for _ in range(50):
+        client.send(b"one way")
+    threading.Timer(0.05, site.host.thaw).start()
+    client.close()
+    tcp.wait_for_closings(by_client=1)
+    site.expect(replies=1, one_way=50)
 
 
 def test_past_max_connections_a_client_is_refused_until_another_leaves(site):

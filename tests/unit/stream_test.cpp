@@ -111,6 +111,16 @@ TEST(Stream, AFloodOfDatagramsAndManyConnectionsEachLeaveTheOtherPlaces) {
   EXPECT_GT(std::ranges::count(rig.take_answers(), framing::Status::kOk, &Answer::status), 20);
 }
 
+TEST(Stream, RefusalsDoNotWidenAConnectionsWindow) {
+  Rig rig{{"name: s, kernel: echo, tcp_port: 1, max_request: 100"}, {"service: s, host: a"}};
+  rig.connect();
+  const auto client = rig.open_stream();
+  for (unsigned id = 0; id < 50; ++id)
+    client->send(with_length(margay_request(id, "")) + with_length(margay_request(id, noise(200, id))));
+  for (unsigned i = 0; i < 20; ++i) rig.pass();
+  EXPECT_EQ(rig.ledger().services[0].in_flight, 2);
+}
+
 /// A service of large requests and one of small ones, behind one link that takes every liberty.
 class WideBatches : public ::testing::Test {
  protected:

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime  # type: ignore[import]
+import onnxruntime
 from numpy.typing import NDArray
-from onnx import TensorProto, helper, numpy_helper  # type: ignore[import]
+from onnx import TensorProto, helper, numpy_helper
 
 from rig import reference
 

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034  # The variables are for the commands that source this.
 # What the tests and the benchmarks of models need, kept in .cache/. Source it after setup.sh.
 
 model_packages=(python3-venv ca-certificates)
@@ -21,5 +21,5 @@ provide_venv() {
 
 provide_model_tools() { provide_venv "$model_tools" "${model_requirements[@]}"; }
 
-# provide_models [--gpu]: the runtime, its Python twin to compare with, and the public models.
-provide_models() { tools/fetch-onnxruntime "$@" && provide_model_tools && "$model_tools/bin/python" -Bm zoo.fetch; }
+# The runtime, its Python twin to compare with, and the public models.
+provide_models() { tools/fetch-onnxruntime && provide_model_tools && "$model_tools/bin/python" -Bm zoo.fetch; }

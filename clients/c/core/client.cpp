@@ -55,7 +55,8 @@ void Client::send(std::string_view body, Time deadline, bool one_way) {
 
 void Client::finish(Time deadline) {
   if (!has_unconfirmed_sends_) return;
-  while (channel_ && !channel_->delivered()) {
+  // A reply to a closed socket resets the connection, and the server then drops what it has yet to read.
+  while (channel_ && (!channel_->delivered() || (destination_.is_connected() && replies_owed_ > 0))) {
     if (Clock::now() >= deadline)
       throw Failure{Fault::kNoReply, "{} did not acknowledge the request in time", name_of(destination_)};
     wait_and_work(Clock::now() + std::chrono::milliseconds{1});
@@ -100,6 +101,7 @@ void Client::start(std::string_view body, const Request& request) {
   const std::uint64_t id = next_id_++;
   deadlines_.emplace(request.deadline, id);
   open_.emplace(id, request);
+  ++replies_owed_;
   transmit(request.for_description ? description_header(destination_, id)
                                    : request_header(destination_, id, body.size(), false),
            body);
@@ -154,6 +156,7 @@ void Client::take_reply(std::string_view message) {
     throw Failure{Fault::kDisconnected, "what came from {} was no reply, so check the port and the framing",
                   name_of(destination_)};
   }
+  --replies_owed_;
   const auto request = !reply ? open_.end() : reply->id ? open_.find(*reply->id) : open_.begin();
   if (request == open_.end()) {
     heard_stray_ = true;

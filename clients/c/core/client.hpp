@@ -92,6 +92,7 @@ class Client {
   std::deque<Outcome> ended_;
   std::optional<Outcome> called_;
   std::optional<Doorbell> doorbell_;
+  std::int64_t replies_owed_ = 0;  ///< On a connection, also to requests that have timed out.
   bool has_unconfirmed_sends_ = false;
   bool heard_stray_ = false;
 };

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable, Iterator
 from typing import Any, Literal, overload
 
-from ._channel import DESCRIBE, ONE_WAY, REQUEST
+from ._channel import DESCRIBE, LINGER_S, ONE_WAY, REQUEST
 from ._description import Description, description_from
 from ._errors import Error, TooLarge
 from ._request import Buffer, Request, checked_timeout, checked_window, reply_or_raise, to_yield
@@ -44,7 +45,13 @@ class AsyncClient:
 
     async def close(self) -> None:
         """Closes the socket, which fails the requests that still wait. Closing twice is harmless."""
-        self._channel.close()
+        deadline = time.monotonic() + LINGER_S
+        try:
+            while self._channel.must_linger() and time.monotonic() < deadline:
+                await asyncio.sleep(0.002)
+                self._channel.receive()
+        finally:
+            self._channel.close()
 
     async def call(self, body: Buffer, *, timeout: float | None = None) -> bytes:
         """Sends one request and returns the reply's body, or raises a `margay.Error`."""

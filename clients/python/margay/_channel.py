@@ -20,6 +20,7 @@ from ._request import Buffer, Request
 
 HEADER = struct.Struct(">2sBBB3sQ")  # magic, version, kind, status, reserved, request id
 MAGIC, VERSION, RESERVED = b"MG", 1, bytes(3)
+LINGER_S = 1.0
 REQUEST, REPLY, ONE_WAY, DESCRIBE = range(4)
 
 
@@ -100,6 +101,10 @@ class Channel(ABC):
 
     def make_room(self, replies: int) -> None:  # noqa: B027 (only a socket that can overflow needs it)
         """Prepares for so many more replies to wait unread."""
+
+    def must_linger(self) -> bool:
+        """Whether closing now might lose one-way requests."""
+        return False
 
     def is_full(self) -> bool:
         """Whether the reply to one more request might be lost."""

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, overload
 
-from ._channel import DESCRIBE, ONE_WAY, REQUEST
+from ._channel import DESCRIBE, LINGER_S, ONE_WAY, REQUEST
 from ._description import Description, description_from
 from ._errors import Error, TooLarge
 from ._request import Buffer, Request, checked_timeout, checked_window, reply_or_raise, to_yield
@@ -50,7 +50,17 @@ class Client:
 
     def close(self) -> None:
         """Closes the socket. Closing twice is harmless."""
-        self._channel.close()
+        deadline = time.monotonic() + LINGER_S
+        try:
+            while (
+                self._channel.socket
+                and self._channel.must_linger()
+                and (left := deadline - time.monotonic()) > 0
+            ):
+                wait_until_ready(self._channel.socket, False, left)
+                self._channel.receive()
+        finally:
+            self._channel.close()
 
     def call(self, body: Buffer, *, timeout: float | None = None) -> bytes:
         """Sends one request and returns the reply's body, or raises a `margay.Error`."""

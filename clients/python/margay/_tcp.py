@@ -36,6 +36,8 @@ class TcpChannel(Channel):
         if self._is_group:
             raise ValueError(f"{self._peer} is a multicast group, which only UDP can reach")
         self._connected = False
+        self._replies_owed = 0  # Also to requests that were abandoned.
+        self._has_sent_one_way = False
         self._half_sent: Request | None = None
         self._scratch = memoryview(bytearray(READ_BYTES))
         self._input = bytearray()
@@ -55,6 +57,10 @@ class TcpChannel(Channel):
         # Closing a socket with unread data resets it, which would discard the last one-way requests.
         self._drain()
         super().close()
+
+    def must_linger(self) -> bool:
+        # A reply to a closed socket resets the connection, and the server then drops what it has yet to read.
+        return self._has_sent_one_way and self._replies_owed > 0
 
     def wants_to_write(self) -> bool:
         return bool(self._queue)
@@ -144,6 +150,8 @@ class TcpChannel(Channel):
         # The server may refuse a request before it has all of it.
         if request is not self._half_sent and not request.one_way:
             self._unanswered[request.id] = request
+            self._replies_owed += 1
+        self._has_sent_one_way |= request.one_way and request is not self._half_sent
         if size < len(request.unsent):
             self._half_sent, request.unsent = request, memoryview(request.unsent)[size:]
             return
@@ -165,6 +173,7 @@ class TcpChannel(Channel):
                     break
                 if not self._take_reply(stream[end - size : end]):
                     return False
+                self._replies_owed -= 1
                 taken = end
         del self._input[:taken]
         return True
@@ -177,6 +186,7 @@ class TcpChannel(Channel):
     def _close_socket(self) -> None:
         super()._close_socket()
         self._connected = False
+        self._replies_owed, self._has_sent_one_way = 0, False
         self._half_sent = None
         self._input = bytearray()
 

@@ -59,6 +59,8 @@ std::size_t RdmaStream::write(std::span<const iovec> from) {
 
 std::byte* RdmaStream::send_buffer() {
   if (fault || hung_up_ || peer_.sends == SharedQueues::kSendsEach) return nullptr;
+  // A client whose machine has died keeps its buffers for seconds, so half are for those that have none.
+  if (peer_.sends > 0 && peer_.queues.unused_sends() <= SharedQueues::kSends / 2) return nullptr;
   std::byte* piece = peer_.queues.send_buffer();
   if (piece == nullptr && !std::exchange(peer_.starved, true)) notes_.starved.push_back(peer_.key());
   return piece;

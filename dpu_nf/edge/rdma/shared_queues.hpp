@@ -35,6 +35,7 @@ class SharedQueues {
   [[nodiscard]] std::byte* send_buffer() const {
     return unused_sends_.empty() ? nullptr : buffer(unused_sends_.back());
   }
+  [[nodiscard]] std::size_t unused_sends() const { return unused_sends_.size(); }
   bool send(ibv_qp& queue_pair, std::size_t bytes);
 
   /// Call it every few seconds.

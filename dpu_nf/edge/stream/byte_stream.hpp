@@ -20,6 +20,8 @@ class ByteStream {
   /// Each returns the bytes that it moved.
   virtual std::size_t read(std::span<std::byte> to) = 0;
   virtual std::size_t write(std::span<const iovec> from) = 0;
+  /// What was written, and the transport may hold for as long as the client reads slowly.
+  [[nodiscard]] virtual std::size_t undelivered() const { return 0; }
   /// Nothing more will be written. True once destroying the stream would lose none of what was.
   virtual bool finish() = 0;
   /// Makes its destruction a reset.

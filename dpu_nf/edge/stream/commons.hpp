@@ -13,6 +13,7 @@ enum class Need : std::uint8_t {
   kInbox,       ///< Space for more than kShortInbox of unparsed bytes.
   kMemory,      ///< For a request and its reply.
   kMuchMemory,  ///< The same for a large one, which must leave some for small ones.
+  kMostMemory,  ///< And for a huge one, which may be long in coming, and must leave some for large ones.
   kPlace,       ///< In the service's backlog.
   kCount,
 };
@@ -25,7 +26,7 @@ inline constexpr std::uint32_t kSmallCharge = 3 * Block::kMostBytes;
 inline constexpr std::size_t kBulkPerPass = std::size_t{4} * Block::kMostBytes;
 
 /// What one service's connections share in one group. An eighth of `backlog_bytes` is for long inboxes, and
-/// the rest for calls and output, of which large calls leave another eighth.
+/// the rest for calls and output, of which large calls leave another eighth, and huge calls two.
 class Commons {
  public:
   using Line = std::list<Connection*>;
@@ -33,6 +34,10 @@ class Commons {
   Commons(const config::Service& config, CallTaker& call_taker, ConnectionLedger& its_ledger)
       : service{config}, taker{call_taker}, ledger{its_ledger}, pool{config.backlog_bytes / 4} {}
 
+  [[nodiscard]] Need need_for(std::uint32_t charge) const {
+    if (charge <= kSmallCharge) return Need::kMemory;
+    return charge <= service.backlog_bytes / 64 ? Need::kMuchMemory : Need::kMostMemory;
+  }
   [[nodiscard]] bool has(Need need, std::uint32_t charge) const {
     const std::uint64_t all = service.backlog_bytes;
     switch (need) {
@@ -41,8 +46,10 @@ class Commons {
       case Need::kMemory:
         return charged + charge <= all - all / 8;
       case Need::kMuchMemory:
+        return charged + charge <= all - all / 4;
+      case Need::kMostMemory:
         // A kernel's reply room may be larger than all there is.
-        return charged + std::min<std::uint64_t>(charge, all / 2) <= all - all / 4;
+        return charged + std::min<std::uint64_t>(charge, all / 2) <= all / 2 + all / 8;
       default:
         return taker.has_place() &&
                (!service.udp_port || calls_taken < service.backlog - service.backlog / 4);

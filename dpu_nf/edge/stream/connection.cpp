@@ -43,7 +43,10 @@ void Connection::review() {
     reset(commons_.draining ? Closed::kDrained : Closed::kStalled);
   } else if (!awaited && calls_ == 0 && !in_mid_message() &&
              now - last_active_ > service.connections.idle_timeout) {
-    reset(Closed::kIdleTimeout);
+    const std::size_t undelivered = stream_->undelivered();
+    if (undelivered == 0 || undelivered == std::exchange(undelivered_, undelivered))
+      return reset(Closed::kIdleTimeout);
+    last_active_ = now;
   } else if (output_blocked_since_) {
     // Linux tells of room only once there is much, so a slow reader would pass for one that has stopped.
     stream_->writable = true;
@@ -56,8 +59,9 @@ void Connection::review() {
 bool Connection::holds_up_others() {
   if (long_inbox_ && !commons_.line(Need::kInbox).empty()) return true;
   const std::uint64_t held = charged_ + output_.capacity();
-  const bool others_wait =
-      commons_.line(Need::kMemory).size() + commons_.line(Need::kMuchMemory).size() > (waits_for_ ? 1 : 0);
+  const bool others_wait = commons_.line(Need::kMemory).size() + commons_.line(Need::kMuchMemory).size() +
+                               commons_.line(Need::kMostMemory).size() >
+                           (waits_for_ ? 1 : 0);
   return others_wait && held > 0 && held * commons_.ledger.open >= commons_.charged;
 }
 

@@ -38,6 +38,7 @@ class Connection {
   void answer(StreamCall& call, framing::Status status, std::span<const std::byte> body);
   void fail(StreamCall& call, framing::Status status, bool wants_reply);
   void end_call(StreamCall& call);
+  void widen_window(const StreamCall& served);
 
   std::size_t index = 0;  ///< Its owner's note.
 
@@ -62,7 +63,6 @@ class Connection {
   void set_long_inbox(bool has_one);
 
   [[nodiscard]] bool keeps_order() const { return commons_.service.framing != config::Framing::kMargay; }
-  void adapt_window(Duration latency);
   void retire(StreamCall& call);
   void write_output();
   void charge_output();
@@ -88,6 +88,7 @@ class Connection {
 
   unsigned calls_ = 0;  ///< Handed over, and not retired.
   unsigned window_ = 2;
+  bool handing_over_ = false;
   std::uint64_t charged_ = 0;
   StreamCall* oldest_ = nullptr;  ///< Those calls, if it keeps their order.
   StreamCall* newest_ = nullptr;
@@ -105,6 +106,7 @@ class Connection {
   /// Since then the client has been waited for, and has moved only `moved_` bytes.
   Time slow_since_;
   std::size_t moved_ = 0;
+  std::size_t undelivered_ = 0;  ///< When it last seemed idle.
 };
 
 }  // namespace margay::nf

@@ -98,7 +98,7 @@ bool Connection::begin_call(std::span<const std::byte>& bytes) {
   if (receipt == Receipt::kWhole)
     charge +=
         std::max(size, Block::capacity_for(size)) + commons_.taker.reply_room(size - service.header_bytes);
-  if (!gets(charge > kSmallCharge ? Need::kMuchMemory : Need::kMemory, charge)) {
+  if (!gets(commons_.need_for(charge), charge)) {
     if (commons_.now - in_line_since_ < service.timeout) return false;
     leave_line();
     stop_ = Stop::kNeedsBytes;
@@ -133,7 +133,9 @@ bool Connection::hand_over(Receipt receipt) {
   ++commons_.calls_taken;
   ++commons_.messages;
   if (skip_ == 0) message_awaited_since_.reset();
+  handing_over_ = true;
   commons_.taker.take({&call, call.request.front().data(), call.size}, receipt, pass_.flow, commons_.now);
+  handing_over_ = false;
   return true;
 }
 

@@ -5,12 +5,14 @@ namespace margay::nf {
 
 bool StreamCall::has_client() const { return connection->has_client(); }
 void StreamCall::answer(std::span<const std::byte> body) {
+  connection->widen_window(*this);
   connection->answer(*this, framing::Status::kOk, body);
 }
 void StreamCall::fail(framing::Status status, bool wants_reply) {
   connection->fail(*this, status, wants_reply);
 }
 void StreamCall::dismiss() {
+  connection->widen_window(*this);
   reply.clear();
   connection->end_call(*this);
 }
@@ -46,7 +48,7 @@ void Connection::fail(StreamCall& call, framing::Status status, bool wants_reply
 void Connection::end_call(StreamCall& call) {
   --commons_.calls_taken;
   last_active_ = commons_.now;
-  adapt_window(commons_.now - call.taken_at);
+  if (commons_.now - call.taken_at > commons_.service.timeout / 2) window_ = std::max(window_ - 1, 1U);
   call.ended = true;
   if (!keeps_order()) retire(call);
   while (oldest_ != nullptr && oldest_->ended) retire(*std::exchange(oldest_, oldest_->next));
@@ -56,13 +58,11 @@ void Connection::end_call(StreamCall& call) {
 
 /// A client may pipeline more than its service gets through in a `timeout`. The rest must wait in the
 /// transport, where no clock runs.
-void Connection::adapt_window(Duration latency) {
-  const Duration timeout = commons_.service.timeout;
-  if (latency > timeout / 2) {
-    window_ = std::max(window_ - 1, 1U);
-  } else if (latency < timeout / 4 && 2 * calls_ >= window_ && window_ < commons_.share_calls()) {
+void Connection::widen_window(const StreamCall& served) {
+  // What the DPU ends by itself says nothing of how fast the workers are.
+  if (!handing_over_ && commons_.now - served.taken_at < commons_.service.timeout / 4 &&
+      2 * calls_ >= window_ && window_ < commons_.share_calls())
     ++window_;
-  }
 }
 
 void Connection::retire(StreamCall& call) {

@@ -19,7 +19,7 @@ unsigned Connections::take_input(Time now) {
   commons_.now = now;
   commons_.messages = 0;
   for (Connection* connection : commons_.awake) connection->take_input();
-  for (const Need need : {Need::kPlace, Need::kMemory, Need::kMuchMemory, Need::kInbox}) {
+  for (const Need need : {Need::kPlace, Need::kMemory, Need::kMuchMemory, Need::kMostMemory, Need::kInbox}) {
     // One that gets what it waited for, and then wants more, goes to the back.
     for (const Commons::Line& line = commons_.line(need); !line.empty() && commons_.has(need, 0);) {
       Connection* first = line.front();

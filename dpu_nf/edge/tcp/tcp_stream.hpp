@@ -67,8 +67,13 @@ class TcpStream final : public ByteStream {
   bool finish() override {
     if (ended) return true;
     shutdown(socket_.get(), SHUT_WR);
+    return undelivered() == 0;
+  }
+
+  [[nodiscard]] std::size_t undelivered() const override {
     int unacknowledged = 0;
-    return ioctl(socket_.get(), SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0;
+    return ioctl(socket_.get(), SIOCOUTQ, &unacknowledged) == 0 ? static_cast<std::size_t>(unacknowledged)
+                                                                : 0;
   }
 
   void abort() override { reset_on_close(socket_); }

@@ -66,6 +66,7 @@ def serving(bench: Bench, model: Path, with_echo: bool) -> Iterator[list[str]]:
 
 
 def check_answer(target: str, model: Path, body: Path, floats_at: int) -> None:
+    floats_in = partial(np.frombuffer, dtype="<f4", offset=floats_at)
     on_cpu = subprocess.run(
         [programs.built(programs.HOST), "try", model, body, "--backend=cpu"], capture_output=True
     ).stdout
@@ -73,10 +74,7 @@ def check_answer(target: str, model: Path, body: Path, floats_at: int) -> None:
         [programs.built(doctor.CLI), "call", target, f"--file={body}", "--timeout=60s"], capture_output=True
     ).stdout
     alike = len(served) == len(on_cpu) > floats_at and served[:floats_at] == on_cpu[:floats_at]
-    if not (
-        alike
-        and np.allclose(*(np.frombuffer(each[floats_at:], "<f4") for each in (served, on_cpu)), atol=2e-3)
-    ):
+    if not (alike and np.allclose(floats_in(served), floats_in(on_cpu), atol=2e-3)):
         raise RigError(f"{model.name} does not answer as the CPU provider does")
 
 
@@ -87,7 +85,7 @@ def p99(bench: Bench, target: str, body: Path, rate: int) -> float:
 
 def require_runtime(bench: Bench) -> None:
     zoo.require_runtime()
-    command = [
+    command: list[str | Path] = [
         programs.built(programs.HOST),
         "try",
         next(cases())[1],
