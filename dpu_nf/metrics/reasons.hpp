@@ -12,7 +12,9 @@ struct Reason {
 inline constexpr std::array<Reason, Tally<Drop>::kSize> kReasons{{
     {"bad_request", "the header does not suit the service's `framing`, or the kernel refused the body"},
     {"too_large", "the request is longer than `max_request`, or came in more than eight fragments"},
-    {"busy", "the `backlog` was full, or they had queued too long for `timeout`; give it more workers"},
+    {"busy",
+     "the `backlog` was full, or they had queued too long for `timeout`; give it more workers, or if it is a "
+     "model, more threads or hosts"},
     {"no_host", "no host of the service is up, or the port gave them to a group with no ring for it"},
     {"host_lost", "the host went down while it held them"},
     {"timed_out", "there was no reply within `timeout`"},

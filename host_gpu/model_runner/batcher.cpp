@@ -13,6 +13,12 @@ namespace margay::runtime {
 using model::BodyLayout;
 using ring::Outcome;
 
+namespace {
+
+std::string too_long() { return "it was stopped after the service's `timeout`"; }
+
+}  // namespace
+
 void Batcher::Buffer::grow(Session& session, std::size_t bytes) {
   memory_.reset();
   memory_.emplace(session.allocate(std::bit_ceil(bytes)));
@@ -33,7 +39,11 @@ void Batcher::run(const BodyLayout& layout, std::span<const Call> calls) {
     try {
       return run_together(layout, calls);
     } catch (const std::exception&) {
-      // The cause comes again below, with the call that it belongs to.
+      // Any other cause comes again below, with the call that it belongs to.
+      if (session_.limit().passed()) {
+        for (const Call& call : calls) fail(call, Outcome::kKernelError, too_long);
+        return;
+      }
     }
   }
   for (const Call& call : calls) run_alone(layout, call);
@@ -42,6 +52,7 @@ void Batcher::run(const BodyLayout& layout, std::span<const Call> calls) {
 void Batcher::run_alone(const BodyLayout& layout, const Call& call) try {
   run_together(layout, {&call, 1});
 } catch (const Ort::Exception& error) {
+  if (session_.limit().passed()) return fail(call, Outcome::kKernelError, too_long);
   const bool clients_fault = error.GetOrtErrorCode() == ORT_INVALID_ARGUMENT || names_disagree(layout);
   fail(call, clients_fault ? Outcome::kBadRequest : Outcome::kKernelError, [&] { return cause_of(error); });
 } catch (const std::exception& error) {

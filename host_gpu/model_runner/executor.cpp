@@ -21,7 +21,9 @@ Executor::Executor(Session& session, const Interface& model, const Settings& set
       idle_{settings.idle},
       longest_run_{Duration{settings.timeout_ns} / kRunsPerTimeout},
       most_rows_{model.batched() ? max_batch : 1},
-      batcher_{session, model, settings.service, most_rows_} {}
+      batcher_{session, model, settings.service, most_rows_} {
+  session.limit().start(Duration{settings.timeout_ns});
+}
 
 void Executor::serve(std::span<RingWorker> workers) {
   Idler idler{idle_};

@@ -70,6 +70,10 @@ class Study {
   /// Returns whether a request reaches any of its outputs.
   bool walk(const onnx::GraphProto& graph) {
     for (const onnx::ValueInfoProto& input : graph.input()) from_request_.insert(input.name());
+    for (const auto* values : {&graph.input(), &graph.value_info()}) {
+      for (const onnx::ValueInfoProto& value : *values)
+        ranks_[value.name()] = value.type().tensor_type().shape().dim_size();
+    }
     for (const onnx::TensorProto& weights : graph.initializer()) {
       from_request_.erase(weights.name());
       if (auto values = integers_in(weights)) constants_[weights.name()] = std::move(*values);
@@ -91,7 +95,9 @@ class Study {
     if (!reached) return;
     from_request_.insert(node.output().begin(), node.output().end());
     if (shapes_by_value(node)) facts.shapes_by_value = facts.may_mix_rows = type;
-    if (spans_first_axis(node)) facts.may_mix_rows = type;
+    const bool quantizes = type.starts_with("DynamicQuantize");
+    facts.quantizes |= quantizes;
+    if (quantizes || spans_first_axis(node)) facts.may_mix_rows = type;
   }
   // NOLINTEND(misc-no-recursion)
 
@@ -112,8 +118,6 @@ class Study {
 
   [[nodiscard]] bool spans_first_axis(const onnx::NodeProto& node) const {
     const std::string& type = node.op_type();
-    // Its scale comes from the whole tensor.
-    if (type.starts_with("DynamicQuantize")) return true;
     if (!type.starts_with("Reduce")) return false;
     Integers axes;
     if (const onnx::AttributeProto* listed = attribute_of(node, "axes")) {
@@ -123,12 +127,16 @@ class Study {
       if (known == constants_.end()) return false;  // It is left to the trial runs.
       axes = known->second;
     }
+    if (const auto rank = node.input().empty() ? ranks_.end() : ranks_.find(node.input(0));
+        rank != ranks_.end())
+      std::ranges::replace(axes, -rank->second, 0);
     const onnx::AttributeProto* idle = attribute_of(node, "noop_with_empty_axes");
     return axes.empty() ? idle == nullptr || idle->i() == 0 : std::ranges::count(axes, 0) > 0;
   }
 
   std::set<std::string> from_request_;
   std::map<std::string, Integers> constants_;
+  std::map<std::string, std::int64_t> ranks_;
 };
 
 }  // namespace

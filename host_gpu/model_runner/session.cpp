@@ -87,6 +87,7 @@ Ort::Value Session::view(const model::ElementType& type, const model::Sizes& sha
 
 void Session::run(std::span<const Ort::Value> inputs, std::span<Ort::Value> outputs) {
   take_division_trap();  // Of a run that then failed anyway.
+  limit_.begin_run();
   session_.Run(run_options_, input_names_.data(), inputs.data(), inputs.size(), output_names_.data(),
                outputs.data(), outputs.size());
   if (take_division_trap())

@@ -3,6 +3,7 @@
 #include <onnxruntime_cxx_api.h>
 
 #include "model_runner/model_file.hpp"
+#include "model_runner/run_limit.hpp"
 #include "runner/runtime/messages.hpp"
 
 namespace margay::runtime {
@@ -14,6 +15,7 @@ class Session {
   Session(const ModelFile& file, const Settings& settings, std::vector<std::string>& warnings);
 
   [[nodiscard]] bool on_gpu() const { return on_gpu_; }
+  [[nodiscard]] RunLimit& limit() { return limit_; }
   /// Host memory, which for a GPU is pinned.
   Ort::MemoryAllocation allocate(std::size_t bytes) { return allocator_.GetAllocation(bytes); }
   /// A tensor in memory from there.
@@ -31,6 +33,7 @@ class Session {
   Ort::Allocator allocator_{nullptr};
   Ort::MemoryInfo host_memory_ = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
   Ort::RunOptions run_options_;
+  RunLimit limit_{run_options_};
   std::vector<const char*> input_names_;
   std::vector<const char*> output_names_;
   bool on_gpu_ = false;

@@ -40,20 +40,32 @@ std::size_t least_varying_bytes(const model::Tensors& inputs, const model::BodyL
   return std::max<std::size_t>(least, 1);
 }
 
-/// The bytes of reply for each byte of request, if the trials show that one grows no faster than the other.
-std::optional<std::uint32_t> reply_per_byte(const Interface& model) {
+/// How the outputs that vary grew with the request, in the trials.
+struct Growth {
+  std::uint32_t first_reply = 0;  ///< A shorter request may be padded, and get as much.
+  std::uint32_t most_per_byte = 0;
+  double seen_per_byte = 0;  ///< It is less where the trials were short of a stride, or the size is constant.
+};
+
+/// Nothing unless the trials show that a reply grows no faster than its request.
+std::optional<Growth> growth_of(const Interface& model) {
   if (model.shapes_by_value || model.trials.size() < 2) return std::nullopt;
-  std::vector<double> ratios;
+  std::vector<double> requests;
+  std::vector<double> replies;
   for (const auto& [request, reply] : model.trials) {
-    std::size_t varying = 0;
+    requests.push_back(static_cast<double>(least_varying_bytes(model.inputs, request)));
+    replies.push_back(0);
     for (std::size_t i = 0; i < model.outputs.size(); ++i) {
-      if (model::count_varying({model.outputs[i]}) > 0) varying += reply.parts[i].bytes;
+      if (model::count_varying({model.outputs[i]}) > 0)
+        replies.back() += static_cast<double>(reply.parts[i].bytes);
     }
-    ratios.push_back(static_cast<double>(varying) /
-                     static_cast<double>(least_varying_bytes(model.inputs, request)));
   }
-  if (ratios[1] > ratios[0] || ratios[0] > ring::kMaxBody) return std::nullopt;
-  return static_cast<std::uint32_t>(std::ceil(ratios[0]));
+  const double ratio = replies[0] / requests[0];
+  if (requests[1] <= requests[0] || replies[1] / requests[1] > ratio || ratio > ring::kMaxBody ||
+      replies[0] > config::kMaxMessage)
+    return std::nullopt;
+  return Growth{static_cast<std::uint32_t>(replies[0]), static_cast<std::uint32_t>(std::ceil(ratio)),
+                (replies[1] - replies[0]) / (requests[1] - requests[0])};
 }
 
 void size_rooms(ring::Shape& shape, const Interface& model, const Settings& settings) {
@@ -69,9 +81,9 @@ void size_rooms(ring::Shape& shape, const Interface& model, const Settings& sett
   if (model::count_varying(model.outputs) == 0) return;
   if (settings.max_reply > 0) {
     shape.room_bytes = settings.max_reply;
-  } else if (const std::optional<std::uint32_t> scale = reply_per_byte(model)) {
-    shape.room_bytes = std::min(least + kSlack, ring::kMaxWideBody);
-    shape.room_per_byte = *scale;
+  } else if (const std::optional<Growth> growth = growth_of(model)) {
+    shape.room_bytes = std::min(least + growth->first_reply + kSlack, ring::kMaxWideBody);
+    shape.room_per_byte = growth->most_per_byte;
   } else {
     std::size_t room = least + kUnforeseenReply;
     for (const Interface::Trial& trial : model.trials) room = std::max(room, 2 * trial.reply.bytes);
@@ -97,8 +109,9 @@ RingSizes size_rings(const Interface& model, const Settings& settings) {
   shape.max_body = least;
   if (model::count_varying(model.inputs) > 0) {
     // The reply to any longer request could not be sent.
-    shape.max_body =
-        std::clamp(config::kMaxMessage / std::max(shape.room_per_byte, 1U), least, settings.max_body);
+    const double per_byte = settings.max_reply > 0 ? 0 : growth_of(model).value_or(Growth{}).seen_per_byte;
+    shape.max_body = std::clamp(static_cast<std::uint32_t>(config::kMaxMessage / std::max(per_byte, 1.0)),
+                                least, settings.max_body);
     sizes.usual_body = shape.max_body;
   }
   shape.max_body = std::max(shape.max_body, settings.promised_body);

@@ -53,8 +53,14 @@ class Reading {
   }
 
   [[nodiscard]] bool runs() const { return single_.has_value(); }
-  /// Whether several rows ran, and yet gave outputs that are no batch.
-  [[nodiscard]] bool refuted() const { return several_ && !output_without_rows().empty(); }
+  /// Whether several rows ran, and yet gave outputs that are no batch, or followed each other as a sequence
+  /// does.
+  bool refuted(Independence independence) {
+    if (!several_) return false;
+    if (!output_without_rows().empty()) return true;
+    return independence == Independence::kFindOut && !file_->facts.quantizes && !has_packed_elements() &&
+           !treats_rows_apart();
+  }
   [[nodiscard]] const std::string& failure() const { return prober_.first_failure(); }
 
   Interface interface(Independence independence) {
@@ -186,9 +192,7 @@ class Reading {
       if (!batch_.axes[i])
         return fmt::format("input {} has no batch dimension", in_quotes(file_->inputs[i].name));
     }
-    const auto packed = [](const Tensor& tensor) { return tensor.type->bits < 8; };
-    if (std::ranges::any_of(file_->inputs, packed) || std::ranges::any_of(file_->outputs, packed))
-      return "it has elements of under a byte";
+    if (has_packed_elements()) return "it has elements of under a byte";
     if (independence == Independence::kNo) return "`independent_rows` is false";
     if (!single_) return "no trial request ran";
     if (!several_) return "it fails on a batch of several";
@@ -202,30 +206,43 @@ class Reading {
     return treats_rows_apart() ? "" : "in a trial, a request's answer changed with the rest of its batch";
   }
 
+  [[nodiscard]] bool has_packed_elements() const {
+    const auto packed = [](const Tensor& tensor) { return tensor.type->bits < 8; };
+    return std::ranges::any_of(file_->inputs, packed) || std::ranges::any_of(file_->outputs, packed);
+  }
+
   /// Each row must give what it gives alone, but for rounding, and the very same among other neighbours.
   bool treats_rows_apart() {
+    constexpr double kSameSums = 1e-6;
+    constexpr double kExtreme = 1e4;
     const bool coarse = std::ranges::any_of(file_->outputs, [](const Tensor& output) {
       return output.type->kind == model::ElementType::Kind::kFloat && output.type->bits < 32;
     });
-    constexpr double kSameSums = 1e-6;
-    const double other_sums = coarse ? 2e-2 : 1e-3;
+    if (apart_) return *apart_;
     for (std::size_t row = 0; row < kTrialRows; ++row) {
       std::vector<Arrays> others{another(4), another(0.25), another(4)};
       others[row] = rows_[row];
-      const std::optional<Arrays> among_others = prober_.run(others);
-      const std::optional<Arrays> alone = row == 0 ? single_ : prober_.run({rows_[row]});
-      if (!among_others || !alone || !several_) return false;
-      for (std::size_t i = 0; i < file_->outputs.size(); ++i) {
-        const Axis axis = seen_axis(i);
-        const Array& batch = (*several_)[i];
-        if (!axis || (*among_others)[i].shape != batch.shape ||
-            grown_axis((*alone)[i].shape, batch.shape) != axis)
-          return false;
-        const Array expected = row_of(batch, *axis, row);
-        if (!agree(expected, row_of((*among_others)[i], *axis, row), kSameSums) ||
-            !agree(expected, row_of((*alone)[i], *axis, 0), other_sums))
-          return false;
-      }
+      if (!row_agrees(row, prober_.run(others), row, kSameSums) ||
+          !row_agrees(row, row == 0 ? single_ : prober_.run({rows_[row]}), 0, coarse ? 2e-2 : 1e-3))
+        return *(apart_ = false);
+    }
+    // The model may rightly refuse such values.
+    const std::optional<Arrays> among_extremes =
+        prober_.run({another(kExtreme), rows_[1], another(-kExtreme)});
+    return *(apart_ = !among_extremes || row_agrees(1, among_extremes, 1, kSameSums));
+  }
+
+  /// Whether that row of the first batch gave what another run has in `its_row`.
+  [[nodiscard]] bool row_agrees(std::size_t row, const std::optional<Arrays>& outputs, std::size_t its_row,
+                                double share) const {
+    for (std::size_t i = 0; i < file_->outputs.size(); ++i) {
+      const Axis axis = seen_axis(i);
+      if (!axis || !outputs || !several_) return false;
+      const Array& batch = (*several_)[i];
+      const Array& other = (*outputs)[i];
+      const bool is_alone = its_row == 0 && grown_axis(other.shape, batch.shape) == axis;
+      if (!is_alone && other.shape != batch.shape) return false;
+      if (!agree(row_of(batch, *axis, row), row_of(other, *axis, its_row), share)) return false;
     }
     return true;
   }
@@ -238,6 +255,7 @@ class Reading {
   std::vector<Arrays> rows_;
   std::optional<Arrays> single_;   ///< The outputs for the first row alone.
   std::optional<Arrays> several_;  ///< And for all of them.
+  std::optional<bool> apart_;
 };
 
 }  // namespace
@@ -246,7 +264,7 @@ Interface survey(const ModelFile& file, Session& session, const Settings& settin
                  std::vector<std::string>& warnings) {
   const BatchAxes batch = choose_batch_axes(file.inputs, settings.batch_dimension);
   Reading reading{file, session, batch};
-  if (batch.basis == Basis::kGuessed && (!reading.runs() || reading.refuted())) {
+  if (batch.basis == Basis::kGuessed && (!reading.runs() || reading.refuted(settings.independent_rows))) {
     Reading as_length{file, session, {Basis::kAbsent, std::vector<Axis>(file.inputs.size())}};
     if (as_length.runs()) reading = std::move(as_length);
   }

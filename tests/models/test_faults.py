@@ -121,6 +121,15 @@ def test_a_model_that_never_ends_is_found_stuck_and_nothing_is_left(site):
     site.expect(replies=1, host_lost=1)
 
 
+def test_a_run_that_outlasts_the_timeout_is_stopped_and_the_model_serves_on(site):
+    service = config.service("spin", 7000, "margay", str(save(site.folder, "spin", SPINNING)), timeout="1s")
+    site.serve(service)
+    client = site.client(service)
+    assert client.call(Message(1, struct.pack("<q", 2**60))).status in (Status.TIMED_OUT, Status.KERNEL_ERROR)
+    site.host.wait_for("it was stopped after the service's `timeout`")
+    assert client.call(Message(2, struct.pack("<q", 1))) == reply(2, struct.pack("<f", 1))
+
+
 def test_a_host_drains_though_every_process_is_signalled(site):
     site.serve(service := doubling(site, timeout="60s"))
     client, runner = site.client(service), runner_of(site.host)

@@ -48,9 +48,13 @@ MIXERS = {
     "by_count": ROWS + "{ size = Size(x) count = Cast<to=1>(size) y = Div(x, count) }",
     "attending": ROWS + "{ turned = Transpose(x) alike = MatMul(x, turned) y = MatMul(alike, x) }",
     "quantized": ROWS + "{ q, scale, zero = DynamicQuantizeLinear(x) y = DequantizeLinear(q, scale, zero) }",
+    "clipped": ROWS
+    + """<int64[1] axes = {-2}, float least = {10}> {
+        plus = Abs(x) most = ReduceMax(plus, axes) by = Max(most, least) y = Div(x, by)
+    }""",
     # No trial's values would show this one.
     "rare": ROWS
-    + "<float limit = {1000}> { most = ReduceMax(x) over = Greater(most, limit) y = Where(over, limit, x) }",
+    + "<float limit = {1000000}> { m = ReduceMax(x) over = Greater(m, limit) y = Where(over, limit, x) }",
 }
 SHAPES = {
     "double": (DOUBLE, ["float32[4]"], ["float32[4]"], True),
@@ -68,6 +72,12 @@ SHAPES = {
         "(float[time, 2] x) => (float y) { y = ReduceSum<keepdims=0>(x) }",
         ["float32[time, 2]"],
         ["float32[]"],
+        False,
+    ),
+    "summing": (
+        "(float[time] x) => (float[time] y) <int64 axis = {0}> { y = CumSum(x, axis) }",
+        ["float32[time]"],
+        ["float32[time]"],
         False,
     ),
     "heated": (
@@ -102,6 +112,11 @@ SHAPES = {
     ),
 }
 COUNTING = "(float[N, n] x) => (int64[N] rows) { count = Shape<end=1>(x) rows = Expand(count, count) }"
+# Its output keeps one size for far longer than any trial.
+STRIDING = """(float[N, 1, n] x) => (float[N, 512, frames] y) <int64[3] wide = {1, 512, 1}> {
+    pooled = MaxPool<kernel_shape=[1], strides=[320]>(x)
+    y = Expand(pooled, wide)
+}"""
 DIVIDING = (
     "(int32[N] a, int32[N] b) => (int32[N] quotient, int32[N] rest) { quotient = Div(a, b) rest = Mod(a, b) }"
 )
@@ -128,6 +143,7 @@ def dpu(folder):
         ),
         "look_up": model(save(folder, "look_up", LOOK_UP), count=2, independent_rows=True),
         "counting": model(save(folder, "counting", COUNTING), independent_rows=True),
+        "striding": model(save(folder, "striding", STRIDING)),
         "cramped": model(folder / "outer.onnx", max_reply="1KiB"),
         "whole": model(folder / "double.onnx", batch_dimension="none"),
     }
@@ -227,7 +243,7 @@ def test_both_clients_round_to_narrow_types_as_numpy_does(dpu, tmp_path, service
 @pytest.mark.parametrize("name", MIXERS)
 def test_a_model_that_mixes_rows_answers_each_request_as_if_alone(dpu, folder, name):
     rows = np.random.default_rng(5).standard_normal((20, 4), "float32")
-    rows[7] *= 1e4
+    rows[7] = 1e7
     runtime = Runtime(folder / f"{name}.onnx")
     assert not describe(dpu, name).batched
     for row, answer in zip(rows, dpu.burst(name, [row.tobytes() for row in rows]), strict=True):
@@ -318,6 +334,11 @@ def test_replies_may_be_megabytes_and_one_that_outgrows_its_room_names_the_remed
     dpu.host.process.wait_for(
         'its reply has 1032 bytes, and there is room for 1024; raise the argument "max_reply"'
     )
+
+
+@pytest.mark.parametrize("length", [1, 8, 321, 800_000])
+def test_a_reply_has_room_at_lengths_far_from_those_of_the_trials(dpu, length):
+    assert infer(dpu, "striding", np.ones((1, length)))["y"].shape == (512, -(-length // 320))
 
 
 def test_a_request_may_hold_its_own_batch(dpu):

@@ -56,7 +56,8 @@ def test_the_library_and_the_commands_get_exact_replies_of_every_size(site):
     options = "--rate=200", "--count=100", "--flows=3", "--expect-echo", "--timeout=60s"
     assert json.loads(run(margay, "load", target(), *options, "--json"))["runs"][0]["ok"] == 100
 
-    assert tcp.wait_for_closings(by_client=5).total("backlog_bytes") == 0
+    tcp.wait_for_closings(by_client=5)
+    eventually(lambda: scrape().total("backlog_bytes") == 0)
     site.expect(replies=len(sizes) + 102, one_way=1)
 
 

@@ -49,7 +49,8 @@ def test_a_client_that_never_reads_is_reset_after_message_timeout(site):
     strict = ECHO | {"message_timeout": "200ms"}
     tcp.serve(site, strict)
     send_until_blocked(connect(site, strict, receive_buffer=4096), framed(Message(1, bytes(60_000))))
-    assert tcp.wait_for_closings(message_timeout=1).total("backlog_bytes") == 0
+    tcp.wait_for_closings(message_timeout=1)
+    eventually(lambda: scrape().total("backlog_bytes") == 0)
     site.nf.wait_for("closed 1 connection(s) as message_timeout")
 
 

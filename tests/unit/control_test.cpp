@@ -253,7 +253,7 @@ TEST_F(Codec, AMessageComesThroughWhateverALaterVersionAddsToIt) {
 TEST_F(Codec, OnlyAnOptionalFieldMayBeAbsentAndNoFieldMayBeWrong) {
   for (unsigned trial = 0; trial < 50 && !HasFailure(); ++trial) {
     check_absences<Ask>({"timeout_ms", "features"});
-    check_absences<Grant>({"features"});
+    check_absences<Grant>({"descriptions", "features"});
   }
 }
 

@@ -53,12 +53,11 @@ bool Connections::give_output() {
 void Connections::keep_house(Time now) {
   constexpr Duration kRound = std::chrono::milliseconds{100};
   commons_.now = now;
-  commons_.ledger.backlog_bytes = commons_.charged + commons_.long_inboxes * Block::kMostBytes;
-  if (all_.empty()) return;
-  const Duration each = kRound / static_cast<Duration::rep>(all_.size());
-  for (reviewed_until_ = std::max(reviewed_until_, now - kRound); reviewed_until_ + each <= now;
-       reviewed_until_ += each)
+  const Duration each = kRound / static_cast<Duration::rep>(std::max<std::size_t>(all_.size(), 1));
+  for (reviewed_until_ = std::max(reviewed_until_, now - kRound);
+       !all_.empty() && reviewed_until_ + each <= now; reviewed_until_ += each)
     all_[next_to_review_++ % all_.size()]->review();
+  commons_.ledger.backlog_bytes = commons_.charged + commons_.long_inboxes * Block::kMostBytes;
 }
 
 void Connections::drain() {
