@@ -97,7 +97,8 @@ std::vector<std::string> read_bodies(const std::string& path, const model::Tenso
     for (std::size_t i = 0; i < arrays.size(); ++i)
       sample.push_back(sample_of(arrays[i], rows[i] ? row : 0, tensors[i], file));
     const std::vector<std::byte> body = pack(tensors, sample);
-    if ((total += body.size()) > kMostFileBytes)
+    total += body.size();
+    if (total > kMostFileBytes)
       throw UsageError{"{} makes more than {} MiB of bodies; use a smaller one", file, kMostFileBytes >> 20U};
     bodies.emplace_back(reinterpret_cast<const char*>(body.data()), body.size());
   }

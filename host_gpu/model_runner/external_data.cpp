@@ -46,7 +46,7 @@ fs::path file_of(const onnx::TensorProto& tensor, const fs::path& model) {
   constexpr const char* kOutside = "which is outside the model's folder";
   if (location.is_absolute() || std::ranges::count(location, "..") > 0) throw refusal(kOutside);
   std::error_code failure;
-  const fs::path file = fs::canonical(model.parent_path() / location, failure);
+  fs::path file = fs::canonical(model.parent_path() / location, failure);
   if (failure)
     throw refusal(
         fmt::format("which cannot be opened: {}; keep that file beside the model", failure.message()));

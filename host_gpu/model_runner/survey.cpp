@@ -91,7 +91,8 @@ class Reading {
     for (const std::int64_t length : {8, 32, 224, 1}) {
       for (const Prober::Integers integers : {kZerosAndOnes, kOnes, kZeros}) {
         std::optional<Arrays> sample = prober_.make_sample(length_ = length, integers_ = integers);
-        if (sample && (single_ = prober_.run({*sample}))) return rows_.push_back(std::move(*sample));
+        if (sample) single_ = prober_.run({*sample});
+        if (single_) return rows_.push_back(std::move(*sample));
       }
       if (model::count_varying(prober_.samples()) == 0) return;
     }

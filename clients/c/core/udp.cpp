@@ -54,7 +54,7 @@ class UdpChannel final : public Channel {
 
  private:
   /// Never zero, though a raw datagram may be empty.
-  static std::size_t cost_of(const std::string& datagram) { return datagram.size() + sizeof datagram; }
+  static std::size_t cost_of(const std::string& datagram) { return datagram.size() + sizeof(std::string); }
 
   /// ICMP does not say which request it is about. So an error fails them all, and those in the queue stay
   /// here.

@@ -73,7 +73,8 @@ std::size_t Connection::parse(std::span<const std::byte> bytes) {
     if (skip_ == 0) continue;
     const auto skipped = static_cast<std::uint32_t>(std::min<std::size_t>(skip_, rest.size()));
     rest = rest.subspan(skipped);
-    if ((skip_ -= skipped) == 0) message_awaited_since_.reset();
+    skip_ -= skipped;
+    if (skip_ == 0) message_awaited_since_.reset();
   } while (!closing_ && !rest.empty() && begin_call(rest));
   return bytes.size() - rest.size();
 }

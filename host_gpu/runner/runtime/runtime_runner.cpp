@@ -39,7 +39,7 @@ runtime::Settings settings_for(const config::Config& config, const config::Host&
   const runtime::Placement placement =
       runtime::place(config, host, device.gpus_in_reach(),
                      {arguments.text("gpu"), arguments.boolean("share_gpu").value_or(false)});
-  const runtime::Settings settings{
+  runtime::Settings settings{
       .service = service.name,
       .path = service.kernel,
       .outputs = arguments.text("outputs").value_or(""),

@@ -66,11 +66,11 @@ check_packages() {
     step "Serving from /opt/margay" test_installed /opt/margay test_installed.py
 
   # With no build dependencies here, the packages must bring all that they need.
-  files=("$built"/{margay-{dpu,host,tools,dev},libmargay-client{1,-dev}}_*.deb)
+  files=("$built"/{margay-{dpu,host,models,tools,dev},libmargay-client{1,-dev}}_*.deb)
   step "Installing Debian 12 again" renew && step "Copying the packages" cp "${files[@]}" "$fresh/root" &&
     step "Installing the packages" add_packages "${files[@]/#"$built"//root}" || return
   step "Serving as the units would" test_installed /usr package_cases.py
   step "Installing a compiler" add_packages g++ pkgconf &&
     step "Serving from the packages" test_installed /usr test_installed.py
-  step "Removing the packages" quietly in_fresh / apt-get purge -y margay-{dpu,host,tools,dev} libmargay-client{1,-dev}
+  step "Removing the packages" quietly in_fresh / apt-get purge -y margay-{dpu,host,models,tools,dev} libmargay-client{1,-dev}
 }
