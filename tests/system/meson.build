@@ -7,6 +7,12 @@ flow_recorder = shared_module('flow_recorder', 'flow_recorder.cpp',
   override_options: cold + ['b_sanitize=none'],
 )
 
+# Sanitizer runs leave out `scripts`, and when time is short they take only `inputs`.
+also_in = {'accept': ['scripts'], 'python_client': ['scripts']}
+foreach name : ['descriptions', 'frames', 'framings', 'ipv6_frames', 'tcp', 'tcp_limits']
+  also_in += {name: ['inputs']}
+endforeach
+
 foreach name : [
   'accept', 'addresses', 'beside_linux', 'command_line', 'fragments', 'frames', 'framings', 'groups', 'lifecycle',
   'linux', 'lynx', 'multicast', 'port', 'sockperf', 'telemetry',
@@ -19,7 +25,7 @@ foreach name : [
     args: [pytest, '--junit-xml', test_results / f'system_@name@.xml', files(f'test_@name@.py')],
     env: test_env,
     depends: [programs, accumulate_plug_in, count_plug_in, dns_plug_in, flow_recorder],
-    suite: name in ['accept', 'python_client'] ? ['system', 'scripts'] : 'system',
+    suite: ['system'] + also_in.get(name, []),
     is_parallel: name == 'telemetry',
     timeout: 600,
   )

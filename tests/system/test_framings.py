@@ -112,7 +112,7 @@ def test_margay_one_way_request_runs_and_gets_no_answer(site):
 def test_margay_says_bad_request_to_an_unsound_header(site):
     site.serve(MARGAY)
     client = site.client(MARGAY)
-    unsound = [Message(1, b"body", version=2), Message(2, kind=3)]
+    unsound = [Message(1, b"body", version=2), Message(2, kind=4)]
     unsound += [Message(3, reserved=(1 << shift).to_bytes(3, "big")) for shift in (0, 8, 16)]
     for request in unsound:
         assert client.call(request) == reply(request.id, status=Status.BAD_REQUEST)

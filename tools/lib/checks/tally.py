@@ -112,9 +112,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--run", nargs=2, action="append", default=[], metavar=("BUILD", "MESON_STATUS"))
     parser.add_argument("--failed-step", action="append", default=[], metavar="TITLE")
+    parser.add_argument("--skipped-step", nargs=2, action="append", default=[], metavar=("TITLE", "REASON"))
     arguments = parser.parse_args()
 
     cases = [Case(title, Outcome.FAILED, "see this step's output above") for title in arguments.failed_step]
+    cases += [Case(title, Outcome.SKIPPED, reason) for title, reason in arguments.skipped_step]
     for build, status in arguments.run:
         cases += read_run(Path(build), int(status))
     print_summary(cases)
