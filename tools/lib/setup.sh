@@ -54,6 +54,9 @@ quietly() {
   return 1
 }
 
+# For compilers and linters, which in a virtual machine can spend half their time on page faults.
+on_huge_pages() { GLIBC_TUNABLES=glibc.malloc.hugetlb=1 "$@"; }
+
 apt_get_as_root() {
   local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@")
   if ((EUID != 0)); then

@@ -7,7 +7,7 @@ build_fuzzers() {
   CXX='ccache clang++-16' configure build-fuzz -Dbuildtype=plain -Db_sanitize=address,undefined -Db_lundef=false \
     -Dcuda=disabled -Dmodels=disabled -Ddpu=enabled -Dhost=enabled -Dtests=enabled "${in_one_piece[@]}" \
     -Dcpp_args='-g1 -fsanitize=fuzzer-no-link -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS' &&
-    ninja -C build-fuzz --quiet fuzzers
+    on_huge_pages ninja -C build-fuzz --quiet fuzzers
 }
 
 check_fuzzers() {

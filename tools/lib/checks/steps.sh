@@ -18,7 +18,7 @@ step() {
 build() {
   configure "$@" || return
   # Off a terminal ninja prints a line a file, which would bury the results.
-  if [[ -t 1 ]]; then ninja -C "$1"; else ninja -C "$1" --quiet; fi
+  if [[ -t 1 ]]; then on_huge_pages ninja -C "$1"; else on_huge_pages ninja -C "$1" --quiet; fi
 }
 
 # run_suites FOLDER [MESON-TEST-OPTION...]
