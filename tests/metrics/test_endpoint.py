@@ -74,7 +74,7 @@ def test_histograms_count_every_request_and_the_exit_log_agrees(site):
 
 
 def test_the_manual_lists_every_metric_label_and_reason(site):
-    site.serve(ECHO, metrics=ADDRESS)
+    site.serve(ECHO | {"tcp_port": 7000}, metrics=ADDRESS, network={"linux_address": "127.0.0.1"})
     text = page()
     served = {}
     for name, kind in re.findall(r"^# TYPE (\w+) (\w+)$", text, re.MULTILINE):
