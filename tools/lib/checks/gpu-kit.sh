@@ -44,18 +44,25 @@ copy_libraries() {
     done
     # The development links of the RDMA providers lead nowhere: margay does not link with them.
     [[ -z $target ]] || cp "$target" "$kit/lib/${name##*/}"
-  done < <(find "$1/lib" "$1/usr/lib" \( -name 'lib*.so' -o -name 'lib*.so.*' -type l \
+  done < <(find "$1/lib" "$1/usr/lib" \( -name 'lib*.so' -o -name 'lib*.so.*' -type l -o -name 'lib*.so.[0-9]' \
     -o -name 'libgtest*.a' -o -name 'libgmock*.a' \) -print0)
 }
 
 fill_kit() {
-  local from=$1/main
+  local library from=$1/main
   unpack "$from" "${kit_packages[@]}"
   unpack "$1/pytest" "${kit_pytest_packages[@]}"
 
   mkdir -p "$kit"/{bin,fashion-mnist,lib/pkgconfig,python}
   cp -rL "$from/usr/include" "$kit/include"
   copy_libraries "$from"
+  # These come with libraries that margay uses, and would only take room.
+  rm -r "$kit"/lib/lib{onnx,ssl}.so* "$kit"/include/onnx/*/ "$kit"/include/google/protobuf/util
+  find "$kit/include" -name '*.proto' -delete
+  # The linker takes a script in place of a second copy.
+  for library in "$kit"/lib/*.so.*; do
+    if cmp -s "$library" "${library%.so.*}.so"; then echo "INPUT(${library##*/})" >"${library%.so.*}.so"; fi
+  done
   cp "$from"/usr/lib/*/pkgconfig/*.pc "$from"/usr/share/pkgconfig/*.pc "$kit/lib/pkgconfig"
   # use_kit makes the kit's folders the compiler's own, so that the commands are the same as on Debian.
   # With -I, a header's warning would stop nvcc; with -L, Meson would hand it run paths that it mangles.
