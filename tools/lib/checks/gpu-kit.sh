@@ -57,7 +57,8 @@ fill_kit() {
   cp -rL "$from/usr/include" "$kit/include"
   copy_libraries "$from"
   # These come with libraries that margay uses, and would only take room.
-  rm -r "$kit"/lib/lib{onnx,ssl}.so* "$kit"/include/onnx/*/ "$kit"/include/google/protobuf/util
+  rm -r "$kit"/lib/lib{onnx,ssl,hwy_contrib,hwy_test,formw,menuw,panelw}.so*
+  rm -r "$kit"/include/{onnx/*/,google/protobuf/util,hwy/contrib,hwy/tests}
   find "$kit/include" -name '*.proto' -delete
   # The linker takes a script in place of a second copy.
   for library in "$kit"/lib/*.so.*; do
