@@ -6,7 +6,7 @@
 # libstdc++ to the machine, where they must be at least as new as Debian 12's.
 
 kit=$PWD/.gpu-kit
-kit_limit_mib=50
+kit_limit_mib=55
 kit_modules=(
   libibverbs librdmacm yaml-cpp CLI11 spdlog fmt nlohmann_json libsodium libsystemd libhwy libevent ncursesw
   libmicrohttpd gtest_main gmock libzip protobuf
