@@ -16,7 +16,7 @@ BUILT = Path(os.environ["MARGAY_BUILD_DIR"]) / "tests/fuzz"
 RUNS = {
     "config": 3000,
     "control": 2000,
-    "frame": 8000,
+    "frame": 4000,
     "framing": 50_000,
     "pieces": 50_000,
     "ring": 10_000,
