@@ -6,6 +6,7 @@ import re
 import signal
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -144,8 +145,9 @@ def test_a_scrape_that_is_given_up_on_cannot_pass_for_a_whole_page(site):
         response.read(1 << 20)
     time.sleep(1)
     start_scrape(site)
-    for response in others:
-        assert response.read().splitlines()[-1].startswith(b"margay_build_info")
+    with ThreadPoolExecutor() as threads:  # In turn, the last might be silent for too long.
+        for rest in threads.map(http.client.HTTPResponse.read, others):
+            assert rest.splitlines()[-1].startswith(b"margay_build_info")
     with pytest.raises(http.client.IncompleteRead):
         abandoned.read()
 
