@@ -44,7 +44,10 @@ inline std::optional<std::uint16_t> read_hello(std::span<const std::uint8_t> dat
 class Credits {
  public:
   Credits(unsigned granted_to_peer, unsigned granted_by_peer)
-      : given_{granted_to_peer}, peer_holds_{granted_to_peer}, got_{granted_by_peer}, held_{granted_by_peer} {}
+      : given_{granted_to_peer},
+        peer_holds_{granted_to_peer},
+        got_{granted_by_peer},
+        held_{granted_by_peer} {}
 
   /// Returns the piece's data, or none if the peer has broken the rules.
   std::optional<std::span<const std::byte>> receive(std::span<const std::byte> piece) {
