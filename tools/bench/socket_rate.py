@@ -9,7 +9,7 @@ its time that it spent waiting tells: near zero, the rate is a floor for that se
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -59,12 +59,21 @@ def load_peer(plan: Plan, frame_bytes: int, wait: str) -> Load:
         return generate(plan, frame_bytes)
 
 
-def figures_of(loads: Mapping[str, list[Load]], label: str, least_ratio: float | None = None) -> list[Figure]:
+def figures_of(
+    loads: Mapping[str, list[Load]],
+    label: str,
+    least_ratio: float | None = None,
+    *,
+    peers: Iterable[str] = PEERS,
+    scale: float = 1,
+    unit: str = "replies/s",
+) -> list[Figure]:
+    """`scale` is how many of the unit one reply a second makes."""
     rates = {
-        name: Figure(f"{name}, {label}", [each.replies / each.seconds for each in runs], unit="replies/s")
+        name: Figure(f"{name}, {label}", [scale * each.replies / each.seconds for each in runs], unit=unit)
         for name, runs in loads.items()
     }
-    best = max((rates[name] for name in PEERS), key=lambda figure: figure.median)
+    best = max((rates[name] for name in peers), key=lambda figure: figure.median)
     ratio = ratios(rates["margay"].values, best.values)
     figures = [*rates.values(), Figure(f"margay / {best.name}", ratio, least_ratio, unit="ratio")]
     for name, runs in loads.items():

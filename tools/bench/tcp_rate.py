@@ -17,8 +17,8 @@ from functools import partial
 
 from rig.process import Process
 
-from . import redis, sockets, tcp_load
-from .figures import Figure, ratios
+from . import redis, socket_rate, sockets, tcp_load
+from .figures import Figure
 from .plan import Plan, children_on
 from .socket_rate import Load
 from .tcp_load import LOOPBACK, Shape
@@ -62,17 +62,7 @@ def figures_of(
     loads: Mapping[str, list[Load]], shape: Shape, peers: list[str], least_ratio: float | None
 ) -> list[Figure]:
     scale, unit = (shape.body_bytes / 2**20, "MiB/s") if shape == LARGE else (1, "replies/s")
-    rates = {
-        name: Figure(f"{name}, {shape}", [scale * each.replies / each.seconds for each in runs], unit=unit)
-        for name, runs in loads.items()
-    }
-    best = max((rates[name] for name in peers), key=lambda figure: figure.median)
-    ratio = ratios(rates["margay"].values, best.values)
-    figures = [*rates.values(), Figure(f"margay / {best.name}", ratio, least_ratio, unit="ratio")]
-    for name, runs in loads.items():
-        waited = [100 * each.waited / each.seconds for each in runs]
-        figures.append(Figure(rates[name].name, waited, unit="% of its time that the generator waited"))
-    return figures
+    return socket_rate.figures_of(loads, str(shape), least_ratio, peers=peers, scale=scale, unit=unit)
 
 
 def measure(plan: Plan) -> list[Figure]:

@@ -8,22 +8,19 @@ Every echo is compared with its request. lenet's sums depend on an image's place
 checked against NumPy beforehand, and the timed ones only for their status.
 """
 
-import json
 import socket
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from bench import commands
 from bench.figures import Figure
-from rig import doctor, fashion_mnist, programs, reference
+from rig import fashion_mnist, reference
 from rig.client import Client, Message
 from rig.errors import RigError
-from rig.ledger import Ledger
-from rig.process import Process
 
 from .comparisons import Machine
 from .lenet_peer import SHIPPED
@@ -52,35 +49,20 @@ def free_port() -> int:
 @contextmanager
 def serving(bench: Bench, kernel: str, port: int) -> Iterator[float]:
     """Yields the seconds from the command until it said that it serves."""
-    options = f"--listen={ADDRESS}:{port}", f"--backend={bench.backend}", "--verbose"
     began = time.monotonic()
-    with Process([programs.built(doctor.CLI), "serve", kernel, *options]) as server:
-        server.wait_for("Serving ", timeout_s=time_left(bench))
+    with commands.serve(
+        kernel, f"--listen={ADDRESS}:{port}", f"--backend={bench.backend}", timeout_s=time_left(bench)
+    ):
         yield time.monotonic() - began
-        server.stop()
-    Ledger.parse(server.log).check_balance()
 
 
 def load(bench: Bench, port: int, rate: int, options: Sequence[str]) -> Result:
     """One run. Requests may be refused or lost in it, but no reply may be wrong."""
-    command: list[str | Path] = [
-        programs.built(doctor.CLI),
-        "load",
-        f"{ADDRESS}:{port}",
-        "--framing=margay",
-        "--json",
-        *options,
-    ]
-    command += [f"--rate={rate}", f"--duration={bench.seconds}s", "--arrivals=fixed"]
-    with Process(command) as generator:
-        generator.wait(time_left(bench))
-    try:  # Warnings lie around the JSON.
-        (result,) = json.JSONDecoder().raw_decode(generator.log, generator.log.index("{"))[0]["runs"]
-    except ValueError:
-        raise generator.failure("printed no figures") from None
+    traffic = "--framing=margay", f"--rate={rate}", f"--duration={bench.seconds}s"
+    result, generator = commands.load(f"{ADDRESS}:{port}", *options, *traffic, timeout_s=time_left(bench))
     if result["wrong"] or result["duplicates"] or result["strays"] or result["failed"].keys() - {"busy"}:
         raise generator.failure("got a wrong reply")
-    return dict(result)
+    return result
 
 
 def all_served(result: Result) -> bool:

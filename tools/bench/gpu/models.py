@@ -17,12 +17,11 @@ from pathlib import Path
 import numpy as np
 
 import zoo
-from bench import model_load
+from bench import commands, model_load
 from bench.figures import Figure
 from rig import config, doctor, programs
 from rig.errors import RigError, UnavailableError
-from rig.ledger import Ledger
-from rig.process import Process, run
+from rig.process import run
 
 from .comparisons import Machine
 from .end_to_end import ADDRESS, free_port, time_left
@@ -52,8 +51,7 @@ def serving(bench: Bench, model: Path, with_echo: bool) -> Iterator[list[str]]:
     services += [config.service("echo", port, "margay", tcp_port=port) for port in ports[1:]]
     network = {"stack": "linux", "address": ADDRESS}
     file = config.write(bench.scratch, services, hosts=[config.host(backend=bench.backend)], network=network)
-    with Process([programs.built(doctor.CLI), "serve", file, "--verbose"]) as server:
-        server.wait_for("Serving ", timeout_s=time_left(bench))
+    with commands.serve(file, timeout_s=time_left(bench)) as server:
         targets = [f"tcp://{ADDRESS}:{port}" for port in ports]
         if (
             json.loads(run(programs.built(doctor.CLI), "describe", "--json", targets[0]))["backend"]
@@ -61,8 +59,6 @@ def serving(bench: Bench, model: Path, with_echo: bool) -> Iterator[list[str]]:
         ):
             raise server.failure(f"did not run the model on the {bench.backend} backend")
         yield targets
-        server.stop()
-    Ledger.parse(server.log).check_balance()
 
 
 def check_answer(target: str, model: Path, body: Path, floats_at: int) -> None:
