@@ -69,12 +69,12 @@ void Batcher::run_together(const BodyLayout& layout, std::span<const Call> calls
   }
   if (fixed_reply_) {
     session_.run(binding.inputs, binding.outputs);
-    return write_replies(*fixed_reply_, binding, calls);
+    return write_replies(*fixed_reply_, binding.outputs, calls);
   }
   // They go back to the runtime's arena with this, however it ends.
-  Binding made;
-  while (made.outputs.size() < model_.outputs.size()) made.outputs.emplace_back(nullptr);
-  session_.run(binding.inputs, made.outputs);
+  std::vector<Ort::Value> made;
+  while (made.size() < model_.outputs.size()) made.emplace_back(nullptr);
+  session_.run(binding.inputs, made);
   write_replies(layout_of_replies(made, calls.size()), made, calls);
 }
 
@@ -102,12 +102,12 @@ Batcher::Binding& Batcher::bind(const BodyLayout& layout, std::size_t rows) {
   return binding;
 }
 
-BodyLayout Batcher::layout_of_replies(const Binding& binding, std::size_t rows) const {
+BodyLayout Batcher::layout_of_replies(std::span<const Ort::Value> outputs, std::size_t rows) const {
   std::vector<std::uint32_t> varying;
   for (std::size_t i = 0; i < model_.outputs.size(); ++i) {
     const model::Tensor& tensor = model_.outputs[i];
     const Axis axis = model_.output_axes[i];
-    const model::Sizes whole = binding.outputs[i].GetTensorTypeAndShapeInfo().GetShape();
+    const model::Sizes whole = outputs[i].GetTensorTypeAndShapeInfo().GetShape();
     if ((axis && (*axis >= whole.size() || !std::cmp_equal(whole[*axis], rows))) ||
         !fits(tensor, without_axis(whole, axis))) {
       throw Error{"output {} came as {}, and a row of it should be {}", in_quotes(tensor.name),
@@ -122,7 +122,8 @@ BodyLayout Batcher::layout_of_replies(const Binding& binding, std::size_t rows) 
   return std::move(*layout);
 }
 
-void Batcher::write_replies(const BodyLayout& reply, const Binding& binding, std::span<const Call> calls) {
+void Batcher::write_replies(const BodyLayout& reply, std::span<const Ort::Value> outputs,
+                            std::span<const Call> calls) {
   for (const Call& call : calls) {
     if (reply.bytes > call.room.size()) {
       throw Error{"its reply has {} bytes, and there is room for {}; raise the argument \"max_reply\"",
@@ -133,7 +134,7 @@ void Batcher::write_replies(const BodyLayout& reply, const Binding& binding, std
   }
   for (std::size_t i = 0; i < reply.parts.size(); ++i) {
     const BodyLayout::Part& part = reply.parts[i];
-    const auto* batch = static_cast<const std::byte*>(binding.outputs[i].GetTensorRawData());
+    const auto* batch = static_cast<const std::byte*>(outputs[i].GetTensorRawData());
     const RowPlaces places{part.shape, part.bytes, model_.output_axes[i], calls.size()};
     for (std::size_t row = 0; row < calls.size(); ++row)
       places.take(batch, row, calls[row].room.data() + part.at);

@@ -34,15 +34,17 @@ class Batcher {
     bool valid = false;
     std::vector<std::uint32_t> varying;
     std::vector<Ort::Value> inputs;
-    std::vector<Ort::Value> outputs;  ///< Null if their shapes vary, and the runtime makes them.
+    std::vector<Ort::Value> outputs;  ///< None if their shapes vary, and the runtime makes them.
   };
 
   /// Throws an Ort::Exception or an Error.
   void run_together(const model::BodyLayout& layout, std::span<const Call> calls);
   void run_alone(const model::BodyLayout& layout, const Call& call);
   Binding& bind(const model::BodyLayout& layout, std::size_t rows);
-  [[nodiscard]] model::BodyLayout layout_of_replies(const Binding& binding, std::size_t rows) const;
-  void write_replies(const model::BodyLayout& reply, const Binding& binding, std::span<const Call> calls);
+  [[nodiscard]] model::BodyLayout layout_of_replies(std::span<const Ort::Value> outputs,
+                                                    std::size_t rows) const;
+  void write_replies(const model::BodyLayout& reply, std::span<const Ort::Value> outputs,
+                     std::span<const Call> calls);
   [[nodiscard]] bool names_disagree(const model::BodyLayout& layout) const;
   void fail(const Call& call, ring::Outcome outcome, const std::function<std::string()>& cause);
 

@@ -28,8 +28,7 @@ void fill(Array& array, std::mt19937& dice, Prober::Integers integers, double sc
 
 }  // namespace
 
-Prober::Prober(Session& session, const ModelFile& file, model::Tensors samples,
-               std::vector<Axis> axes)  // NOLINT(cert-msc*)
+Prober::Prober(Session& session, const ModelFile& file, model::Tensors samples, std::vector<Axis> axes)
     : session_{&session}, file_{&file}, samples_{std::move(samples)}, axes_{std::move(axes)} {}
 
 std::optional<Arrays> Prober::make_sample(std::int64_t length, Integers integers, double scale) {

@@ -33,7 +33,7 @@ class Prober {
   const ModelFile* file_;
   model::Tensors samples_;
   std::vector<Axis> axes_;
-  std::mt19937 dice_;  // NOLINT(cert-msc*): every host must come to the same verdict
+  std::mt19937 dice_;  ///< Not seeded, since every host must come to the same verdict
   std::string first_failure_;
 };
 

@@ -98,9 +98,7 @@ class Reading {
     }
   }
 
-  Arrays another(double scale) {
-    return prober_.make_sample(length_, integers_, scale).value();
-  }  // NOLINT(bugprone-unchecked-optional-access)
+  Arrays another(double scale) { return prober_.make_sample(length_, integers_, scale).value(); }
 
   [[nodiscard]] Axis seen_axis(std::size_t output) const {
     return single_ && several_ ? grown_axis((*single_)[output].shape, (*several_)[output].shape)
