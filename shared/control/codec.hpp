@@ -77,6 +77,7 @@ void each_field(Is<VerbsAccess> auto& verbs, auto visit) {
   visit("address", verbs.address);
   visit("rkey", verbs.rkey);
   visit("max_reads", verbs.max_reads);
+  visit("path_mtu", verbs.path_mtu);
 }
 void each_field(Is<Described> auto& described, auto visit) {
   visit("service", described.service);

@@ -77,7 +77,8 @@ struct VerbsAccess {
   std::uint64_t token = 0;  ///< Ties a queue pair to this connection.
   std::uint64_t address = 0;
   std::uint32_t rkey = 0;
-  std::uint32_t max_reads = 0;  ///< That the host's device answers at once on a queue pair.
+  std::uint32_t max_reads = 0;              ///< That the host's device answers at once on a queue pair.
+  std::optional<std::uint32_t> path_mtu{};  ///< The most that the host's port carries, in bytes.
 };
 
 /// The private data of an rdma_cm connection request.

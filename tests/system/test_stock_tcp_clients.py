@@ -45,11 +45,11 @@ def test_the_example_names_a_bad_address():
 
 @pytest.mark.parametrize("driver", ["af_packet", "linux"])
 def test_sockperf_keeps_data_intact_and_the_ledger_balances(site):
-    every = 20
+    rate, every = 2000, 20
     runs = {
         "small": ("ping-pong", 14, "--data-integrity"),
         "large": ("ping-pong", 60_000, "--data-integrity"),
-        "loaded": ("under-load", 64, "--mps=2000", f"--reply-every={every}"),
+        "loaded": ("under-load", 64, f"--mps={rate}", f"--reply-every={every}"),
     }
     ports = {name: 11111 + number for number, name in enumerate(runs)}
     keys = {"timeout": "60s", "max_request": 65000}
@@ -69,8 +69,8 @@ def test_sockperf_keeps_data_intact_and_the_ledger_balances(site):
     replies = ledger.by("replies_total", "service")
     for name, report in reports.items():
         assert (report.dropped, report.duplicated, report.out_of_order) == (0, 0, 0)
-        # sockperf leaves without waiting for its replies, and under load several may be on their way.
-        unread = replies[name] - report.received
-        assert 0 <= unread < (report.received if name == "loaded" else 2) and report.received > 0
+        # sockperf leaves without waiting for its replies, so under load a tenth of a second's may be unread.
+        most_unread = rate // every // 10 if name == "loaded" else 1
+        assert 0 <= replies[name] - report.received <= most_unread and report.received > 0
     assert ledger.total("one_way_total") >= (every - 2) * replies["loaded"]
     assert set(ledger.by("dropped_total", "reason")) <= {"client_gone"}

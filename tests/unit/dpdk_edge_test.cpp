@@ -78,8 +78,13 @@ class SlowPort : public ::testing::Test {
   void request(std::uint16_t service, const std::string& body) {
     const std::string payload = margay_request(0, body);
     rte_udp_hdr udp{rte_cpu_to_be_16(std::uint16_t{40000}), rte_cpu_to_be_16(service),
-                    rte_cpu_to_be_16(static_cast<std::uint16_t>(sizeof udp + payload.size())), 0};
+                    rte_cpu_to_be_16(static_cast<std::uint16_t>(sizeof udp + payload.size())), udp_checksum_};
     deliver(IPPROTO_UDP, std::string{reinterpret_cast<const char*>(&udp), sizeof udp} + payload);
+  }
+  /// From now on requests have wrong checksums, and the port says this of them.
+  void spoil_checksums(std::uint64_t port_says) {
+    ol_flags_ = port_says;
+    udp_checksum_ = ip_checksum_error_ = 1;
   }
   void ping() { deliver(IPPROTO_ICMP, std::string{"\x08\0\xF7\xFF\0\0\0\0", 8}); }
   void ask_for_mac() {
@@ -114,7 +119,7 @@ class SlowPort : public ::testing::Test {
     ip.next_proto_id = protocol;
     ip.src_addr = rte_cpu_to_be_32(kClientAddress.as_v4());
     ip.dst_addr = rte_cpu_to_be_32(config_.network.addresses.front().address.as_v4());
-    ip.hdr_checksum = rte_ipv4_cksum(&ip);
+    ip.hdr_checksum = rte_ipv4_cksum(&ip) ^ ip_checksum_error_;
     deliver_frame(std::string{"\x08\0", 2} + std::string{reinterpret_cast<const char*>(&ip), sizeof ip} +
                   segment);
   }
@@ -124,6 +129,7 @@ class SlowPort : public ::testing::Test {
     rte_mbuf* packet = rte_pktmbuf_alloc(rte_mempool_lookup("margay_0"));
     ASSERT_NE(packet, nullptr);
     frame.copy(rte_pktmbuf_append(packet, static_cast<std::uint16_t>(frame.size())), frame.size());
+    packet->ol_flags = ol_flags_;
     ASSERT_EQ(rte_ring_enqueue(to_dpu_.get(), packet), 0);
   }
 
@@ -137,7 +143,32 @@ class SlowPort : public ::testing::Test {
   nf::Group<nf::DpdkEdge> group_{config_, config_.groups.front(), edge_};
   std::vector<std::string> carried_;
   Time now_;
+  std::uint64_t ol_flags_ = 0;
+  std::uint16_t udp_checksum_ = 0;
+  std::uint16_t ip_checksum_error_ = 0;
 };
+
+TEST_F(SlowPort, AWrongChecksumIsPassedOnlyWhereThePortSaysThatTheDataIsSound) {
+  using Verdict = std::pair<std::uint64_t, bool>;
+  const std::array<Verdict, 4> of_ip{{{RTE_MBUF_F_RX_IP_CKSUM_UNKNOWN, false},
+                                      {RTE_MBUF_F_RX_IP_CKSUM_BAD, false},
+                                      {RTE_MBUF_F_RX_IP_CKSUM_GOOD, true},
+                                      {RTE_MBUF_F_RX_IP_CKSUM_NONE, true}}};
+  const std::array<Verdict, 4> of_udp{{{RTE_MBUF_F_RX_L4_CKSUM_UNKNOWN, false},
+                                       {RTE_MBUF_F_RX_L4_CKSUM_BAD, false},
+                                       {RTE_MBUF_F_RX_L4_CKSUM_GOOD, true},
+                                       {RTE_MBUF_F_RX_L4_CKSUM_NONE, true}}};
+  for (const auto& [ip_flags, ip_sound] : of_ip) {
+    for (const auto& [udp_flags, udp_sound] : of_udp) {
+      const std::size_t before = carried().size();
+      spoil_checksums(ip_flags | udp_flags);
+      request(kEcho, "wanted");
+      for (unsigned turn = 0; turn < 4; ++turn) pass(kTick);
+      take_frames(1);
+      EXPECT_EQ(carried().size() - before, ip_sound && udp_sound ? 1 : 0) << ip_flags << ' ' << udp_flags;
+    }
+  }
+}
 
 TEST_F(SlowPort, FloodsOfRefusalsPingsAndArpCostAnotherServiceNoReply) {
   constexpr unsigned kPasses = 200;

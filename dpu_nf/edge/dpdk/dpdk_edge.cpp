@@ -17,9 +17,13 @@ static_assert(config::kRefusedPerPass >= kMostPacketsPerPass && config::kHeldRep
 /// An idle lcore still receives about once a millisecond.
 constexpr unsigned kBurstsPerClockReading = 16;
 
+/// CKSUM_NONE says that the data is sound though its checksum was never finished, as virtio does of a frame
+/// from the same hypervisor. It has the bit of CKSUM_GOOD, which the other two states lack.
 Vouched vouched_for(const rte_mbuf& packet) {
-  return {.ip = (packet.ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_GOOD,
-          .udp = (packet.ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_GOOD};
+  static_assert(RTE_MBUF_F_RX_IP_CKSUM_NONE == (RTE_MBUF_F_RX_IP_CKSUM_GOOD | RTE_MBUF_F_RX_IP_CKSUM_BAD) &&
+                RTE_MBUF_F_RX_L4_CKSUM_NONE == (RTE_MBUF_F_RX_L4_CKSUM_GOOD | RTE_MBUF_F_RX_L4_CKSUM_BAD));
+  return {.ip = (packet.ol_flags & RTE_MBUF_F_RX_IP_CKSUM_GOOD) != 0,
+          .udp = (packet.ol_flags & RTE_MBUF_F_RX_L4_CKSUM_GOOD) != 0};
 }
 
 bool tag_was_stripped(const rte_mbuf& packet) { return (packet.ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0; }
