@@ -43,6 +43,19 @@ class RequestList {
     back_ = &request;
   }
 
+  /// Requests that are linked from `first` to `last` already. Whatever follows `last` is cut off.
+  static RequestList of(Request& first, Request& last) {
+    RequestList list;
+    list.front_ = &first;
+    list.back_ = &last;
+    last.next = nullptr;
+    return list;
+  }
+  /// `other` must not be empty.
+  void append(RequestList other) {
+    (empty() ? front_ : back_->next) = other.front_;
+    back_ = other.back_;
+  }
   Request& pop_front() { return *std::exchange(front_, front_->next); }
 
   /// Splits off the requests from the front to `last`.

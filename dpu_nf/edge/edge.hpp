@@ -6,6 +6,7 @@
 #include "base/ip.hpp"
 #include "framing/framing.hpp"
 #include "metrics/ledger.hpp"
+#include "unaligned.hpp"
 
 namespace margay::nf {
 
@@ -33,6 +34,14 @@ enum class Receipt : std::uint8_t {
 };
 
 struct Arrival {
+  /// Whether it is whole, and was sent to that port of one machine. It takes one comparison.
+  [[nodiscard]] bool is_plainly_for(std::uint16_t port) const {
+    static_assert(offsetof(Arrival, multicast) == offsetof(Arrival, service_port) + 3 &&
+                  Receipt::kWhole == Receipt{});
+    return load<std::uint32_t>(reinterpret_cast<const std::byte*>(this) + offsetof(Arrival, service_port)) ==
+           port;
+  }
+
   Message message;
   IpEndpoint sender;
   std::uint16_t service_port = 0;

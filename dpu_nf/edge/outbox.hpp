@@ -31,6 +31,9 @@ class Outbox {
   }
   // Each holds an earlier send, so every field must be set. A reply must have been counted in its account.
   Send& add_reply() { return replies_.add(); }
+  // The same for many: fill them from `next_reply` on, and then add them together.
+  [[nodiscard]] Send* next_reply() const { return replies_.end(); }
+  void add_replies_up_to(Send* end) { replies_.add_up_to(end); }
   Send& add_notice() { return notices_.add(); }
   /// As in OriginatingEdge.
   std::function<MessageHandle()> blank = [] { return MessageHandle{}; };
@@ -67,6 +70,11 @@ class Outbox {
     Item& add() {
       assert(end_ != items_.data() + items_.size());
       return *end_++;
+    }
+    [[nodiscard]] Item* end() const { return end_; }
+    void add_up_to(Item* end) {
+      assert(end <= items_.data() + items_.size());
+      end_ = end;
     }
     [[nodiscard]] std::span<const Item> view() const { return {items_.data(), end_}; }
     void make_room(std::size_t capacity) {

@@ -161,6 +161,7 @@ bool RemoteHost::is_at_work(const ServiceWorker& each, Time now) const {
 }
 
 void RemoteHost::let_go(Rerun rerun, bool wait, Time now) {
+  channel_->stop_gathering();
   for (const ServiceWorker& each : workers_) {
     each.worker->paused = wait;
     if (!wait) each.service->workers().close(*each.worker);

@@ -11,6 +11,28 @@ struct Verdict {
   Drop reason{};
 };
 
+/// A quick test for the messages that `Admission::judge` takes as requests which want replies. It leaves out
+/// all but whole ones, from one machine, over IPv4.
+template <config::Framing kFraming>
+struct UsualRequests {
+  [[nodiscard, gnu::always_inline]] bool include(const Arrival& arrival) const {
+    if (!arrival.is_plainly_for(port) || arrival.sender.port == 0 ||
+        !senders.include(arrival.sender.address) || arrival.message.size > max_request) [[unlikely]]
+      return false;
+    if constexpr (kFraming == config::Framing::kMargay)
+      return framing::native::is_plain_request(arrival.message.bytes());
+    if constexpr (kFraming == config::Framing::kSockperf)
+      return arrival.message.size >= header_bytes &&
+             framing::sockperf::classify(arrival.message.bytes()) == framing::Kind::kRequest;
+    return true;
+  }
+
+  Ipv4Clients senders;
+  std::uint32_t max_request;
+  std::uint32_t header_bytes;
+  std::uint16_t port;
+};
+
 /// Decides which messages a service takes as requests, and which senders may be answered.
 class Admission {
  public:
@@ -18,6 +40,14 @@ class Admission {
       : policy_{network}, service_{service} {}
 
   void reread_config() { policy_.reread_config(); }
+
+  [[nodiscard]] bool has_usual() const { return policy_.ipv4_needs_no_list() && service_.reply; }
+  /// Only if it has any.
+  template <config::Framing kFraming>
+  [[nodiscard]] UsualRequests<kFraming> usual() const {
+    return {policy_.ipv4_clients(), service_.max_request, service_.header_bytes,
+            service_.udp_port.value_or(0)};
+  }
 
   [[nodiscard, gnu::always_inline]] Verdict judge(const Arrival& arrival) const {
     if (!policy_.admits(arrival.sender.address)) [[unlikely]]

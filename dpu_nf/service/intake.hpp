@@ -7,12 +7,44 @@
 /// ends.
 namespace margay::nf {
 
+template <config::Framing kFraming>
+[[gnu::noinline]] Arrival* Service::admit_usual(Arrival* next, const Arrival* end, Time now) {
+  const UsualRequests<kFraming> usual = admission_.usual<kFraming>();
+  BatchPrefetcher prefetcher = prefetcher_;
+  Request* last = nullptr;
+  const Arrival* const first = next;
+  // The unused ones are a list already, whose front becomes the queue's end.
+  for (Request* request = table_.first_unused(); request != nullptr && usual.include(*next);
+       request = request->next) {
+    RequestTable::begin(*request, next->message, next->sender.ipv4_flow(), true, now);
+    prefetcher.claim_line();
+    last = request;
+    if (++next == end) break;
+  }
+  if (last == nullptr) return next;
+  const auto count = static_cast<unsigned>(next - first);
+  prefetcher_ = prefetcher;
+  queue_.append(table_.open_up_to(*last, count));
+  queued_ += count;
+  unconfirmed_ = true;
+  return next;
+}
+
 // Where services take turns, this is called for each message, so it is compiled into its caller.
 template <Edge EdgeType>
 [[gnu::always_inline]] inline std::span<Arrival> Service::admit(EdgeType& edge, std::span<Arrival> arrivals,
                                                                 Time now) {
-  auto next = arrivals.begin();
-  for (const auto port = next->service_port; next != arrivals.end() && next->service_port == port; ++next) {
+  using enum config::Framing;
+  Arrival* next = arrivals.data();
+  Arrival* const end = next + arrivals.size();
+  const auto port = next->service_port;
+  if (arrivals.size() > 1 && next[1].service_port == port && admission_.has_usual() &&
+      (unconfirmed_ || likely_staged_in_this_pass())) {
+    next = config_.framing == kRaw      ? admit_usual<kRaw>(next, end, now)
+           : config_.framing == kMargay ? admit_usual<kMargay>(next, end, now)
+                                        : admit_usual<kSockperf>(next, end, now);
+  }
+  for (; next != end && next->service_port == port; ++next) {
     prefetcher_.claim_line();
     Verdict verdict = admission_.judge(*next);  // Not const, or GCC keeps it in memory.
     if (verdict.refused) [[unlikely]] {
@@ -25,7 +57,7 @@ template <Edge EdgeType>
       admit_slowly(edge, *next, verdict.wants_reply, now);
     }
   }
-  return {next, arrivals.end()};
+  return {next, end};
 }
 
 template <Edge EdgeType>
@@ -94,20 +126,55 @@ template <Edge EdgeType>
     return false;
   }
 
+  if (queue_for(worker).front()->message.size >= config_.header_bytes + ring::kWorthAligning && count > 1 &&
+      (worker.channel->gathers() || worker.rings->layout().access.across_bus)) {
+    return stage_large(edge, worker, count, now);
+  }
+  return stage_copies(edge, worker, count, now, [](ring::BatchWriter&, std::uint32_t) {});
+}
+
+template <Edge EdgeType>
+[[gnu::noinline]] bool Service::stage_large(EdgeType& edge, Worker& worker, unsigned count, Time now) {
+  if (stage_gathered(worker, count, now)) return true;
+  ring::Padding spare;
+  if (worker.rings->layout().access.across_bus) {
+    ring::BatchBudget budget = worker.rings->budget(count);
+    for (const Request* request = queue_for(worker).front(); budget.count() < count; request = request->next)
+      budget.take(request->message.size - config_.header_bytes);
+    spare = budget.spare();
+  }
+  return stage_copies(
+      edge, worker, count, now,
+      [&spare, replies = worker.rings->next_replies()](ring::BatchWriter& writer, std::uint32_t bytes) {
+        writer.align_next(bytes, replies, spare);
+      });
+}
+
+template <Edge EdgeType>
+[[gnu::always_inline]] inline bool Service::stage_copies(EdgeType& edge, Worker& worker, unsigned count,
+                                                         Time now, auto prepare) {
   Request* const first = queue_for(worker).front();
   const std::uint32_t header_bytes = config_.header_bytes;
   ring::BatchWriter writer = worker.rings->writer(count);
   const auto write_bodies = [&](auto& copy) __attribute__((always_inline))->Request* {
-    unsigned left = count;
-    for (Request* request = first;; request = request->next) {
-      std::byte* place = writer.add(request->message.size - header_bytes, request->flow, request->ticket);
-      if (!EdgeType::copy_body(request->message, header_bytes, place, copy)) [[unlikely]]
-        return nullptr;
-      if (--left == 0) return request;
+    for (Request* request = first;;) {
+      // Most services get bodies of one size, so what follows from the size is worked out once for a run of
+      // them.
+      const std::uint32_t size = request->message.size;
+      do {
+        prepare(writer, size - header_bytes);
+        std::byte* place = writer.add(size - header_bytes, request->flow, request->ticket);
+        const Message& message = request->message;
+        if (!EdgeType::copy_body({message.handle, message.data, size, message.unconfirmed}, header_bytes,
+                                 place, copy)) [[unlikely]]
+          return nullptr;
+        if (writer.count() == count) return request;
+        request = request->next;
+      } while (request->message.size == size);
     }
   };
-  Request* last =
-      worker.channel->with_copy_for(std::size_t{count} * (first->message.size - header_bytes), write_bodies);
+  Request* last = worker.channel->with_copy_for(
+      *worker.rings, std::size_t{count} * (first->message.size - header_bytes), write_bodies);
   if (last == nullptr) [[unlikely]] {
     confirm_queue(edge);  // Nothing was committed, so the next batch is written over this one.
     return false;

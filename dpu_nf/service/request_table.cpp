@@ -62,17 +62,53 @@ void RequestTable::close(Request& request) {
   return true;
 }
 
+template <config::Framing kFraming>
+unsigned RequestTable::answer_usual(RequestList& requests, ReplyBatch replies) {
+  // Copies, since the compiler must take each store to a Send for one that could change the members.
+  const std::uint32_t header_bytes = header_bytes_;
+  const std::uint32_t to = to_;
+  const std::size_t longest_body = longest_reply_ - header_bytes;
+  ServiceLedger* const account = &ledger_;
+  Send* const first = outbox_.next_reply();
+  Send* send = first;
+  Request* last = nullptr;
+  for (Request* request = requests.front(); request != nullptr; request = request->next, ++send) {
+    const auto word = std::bit_cast<std::uint32_t>(replies.result(request->ticket));
+    const std::uint32_t bytes = word >> 16U;
+    if (static_cast<ring::Outcome>(word) != ring::Outcome::kReply || bytes > request->ticket.room_bytes ||
+        bytes > longest_body || !request->wants_reply || request->by_stream ||
+        (kFraming == config::Framing::kSockperf && header_bytes + bytes > request->message.size)) [[unlikely]]
+      break;
+    send->handle = request->message.handle;
+    send->body = replies.reply(request->ticket, bytes);
+    send->header_bytes = header_bytes;
+    send->to = to;
+    send->account = account;
+    framing::write_reply_header<kFraming>(send->header, header_bytes, request->message.bytes(), Status::kOk,
+                                          bytes);
+    last = request;
+  }
+  if (last == nullptr) return 0;
+  Request* const front = requests.take_up_to(*last).front();
+  last->next = std::exchange(unused_, front);
+  outbox_.add_replies_up_to(send);
+  return static_cast<unsigned>(send - first);
+}
+
 bool RequestTable::finish(RequestList requests, ReplyBatch replies) {
   using enum ring::Outcome;
+  using enum config::Framing;
   bool all_sound = true;
-  unsigned answered = 0;
+  unsigned answered = service_.framing == kRaw      ? answer_usual<kRaw>(requests, replies)
+                      : service_.framing == kMargay ? answer_usual<kMargay>(requests, replies)
+                                                    : answer_usual<kSockperf>(requests, replies);
   while (!requests.empty()) {
     Request& request = requests.pop_front();
     const ring::Result result = replies.result(request.ticket);
     if (request.by_stream || !ring::sound_and_short(result, request.ticket)) [[unlikely]] {
       all_sound &= finish_otherwise(request, result, replies);
     } else if (result.outcome == kReply && request.wants_reply) [[likely]] {
-      if (answer(request, replies.reply(request.ticket, result))) ++answered;
+      if (answer(request, replies.reply(request.ticket, result.reply_bytes))) ++answered;
     } else if (result.outcome == kReply || result.outcome == kNoReply) {
       ++ledger_.one_way;
       outbox_.release(request.message.handle);

@@ -31,14 +31,25 @@ class RequestTable {
     ++ledger_.requests;
     ++ledger_.in_flight;
     Request& request = *std::exchange(unused_, unused_->next);
-    request.message = arrival.message;
+    begin(request, arrival.message, flow, wants_reply, now);
+    return request;
+  }
+  // The same for many: `begin` each from `first_unused` on, and then open them together.
+  [[nodiscard]] Request* first_unused() const { return unused_; }
+  [[gnu::always_inline]] static void begin(Request& request, const Message& message, std::uint64_t flow,
+                                           bool wants_reply, Time now) {
+    request.message = message;
     request.flow = flow;
     request.arrival = now;
     request.wants_reply = wants_reply;
     request.retried = false;
     request.by_stream = false;
     request.modesty = Modesty::kNone;
-    return request;
+  }
+  RequestList open_up_to(Request& last, unsigned count) {
+    ledger_.requests += count;
+    ledger_.in_flight += count;
+    return RequestList::of(*std::exchange(unused_, last.next), last);
   }
   /// Counts a request that is never opened.
   void refuse(const Message& message, bool wants_reply, Drop reason);
@@ -69,6 +80,9 @@ class RequestTable {
   void set_held_up_by_edge(bool held_up) { held_up_by_edge_ = held_up; }
 
  private:
+  /// Answers the datagrams at the front that have sound replies, and returns how many.
+  template <config::Framing kFraming>
+  unsigned answer_usual(RequestList& requests, ReplyBatch replies);
   /// False if it is dropped instead. Otherwise the caller counts it.
   bool answer(Request& request, std::span<const std::byte> body);
   /// For a request on a connection, a long result or an unsound one. False for the last.

@@ -163,7 +163,8 @@ void Service::keep_house(Time now, bool edge_is_backed_up) {
     ++load_.workers_busy;
     replies_wait |= worker.rings->has_uncollected();
     for (unsigned age = 0; age < worker.load(); ++age) {
-      if (expire(worker.rings->batch(age).requests, now) > 0) workers_.suspend(worker);
+      Batch& batch = worker.rings->batch(age);
+      if (!batch.borrowed && expire(batch.requests, now) > 0) workers_.suspend(worker);
     }
   }
   table_.set_held_up_by_edge(edge_is_backed_up && replies_wait);

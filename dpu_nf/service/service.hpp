@@ -15,8 +15,8 @@ namespace margay::nf {
 ///
 /// The steps that read a message are compiled for the group's edge, and are in service/intake.hpp. Those
 /// for wide batches are in service/wide.cpp, those for peers in service/envelopes.cpp, those for ticks in
-/// service/ticks.cpp, those for overload in service/fairness.cpp, and those for workers that pause or go in
-/// service/departures.cpp.
+/// service/ticks.cpp, those for overload in service/fairness.cpp, that for a link that gathers in
+/// service/gather.cpp, and those for workers that pause or go in service/departures.cpp.
 class Service final : public CallTaker {
  public:
   Service(const config::Config& config, std::size_t index, std::uint32_t longest_reply, Ledger& ledger,
@@ -152,6 +152,17 @@ class Service final : public CallTaker {
   void confirm_queue(EdgeType& edge);
   template <Edge EdgeType>
   bool stage_batch(EdgeType& edge, Worker& worker, Time now);
+  /// For several requests, of which the first has a large body.
+  template <Edge EdgeType>
+  bool stage_large(EdgeType& edge, Worker& worker, unsigned count, Time now);
+  /// False if the bodies must be copied.
+  bool stage_gathered(Worker& worker, unsigned count, Time now);
+  /// `prepare` is given the writer and the body's size before each request is added.
+  template <Edge EdgeType>
+  bool stage_copies(EdgeType& edge, Worker& worker, unsigned count, Time now, auto prepare);
+  /// Queues the arrivals at the front about which nothing is unusual, and returns the first that it leaves.
+  template <config::Framing kFraming>
+  Arrival* admit_usual(Arrival* next, const Arrival* end, Time now);
 
   [[nodiscard]] bool likely_staged_in_this_pass() const {
     return queue_.empty() && !admits_one_by_one_ && workers_.open_count() > 0 &&

@@ -72,8 +72,8 @@ void WorkerSelector::note_batch_finished(Worker& worker) {
   worker.full = false;
   // A link that has failed may still hand over what it read before.
   if (!busy && worker.channel->failure() == nullptr) worker.suspended = false;
-  // Idle workers take turns. Among busy ones, one that has just made progress is the better bet.
-  place(worker, busy);
+  // One that has just made progress is the best bet, and is not napping.
+  place(worker, true);
 }
 
 void WorkerSelector::update_all() {

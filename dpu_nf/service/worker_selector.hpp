@@ -77,8 +77,8 @@ class WorkerSelector {
   Worker& for_flow(std::uint64_t flow);
   /// Of those that have requests to take and room for them, the one that holds fewest batches. Or null.
   [[nodiscard]] Worker* least_loaded() const {
-    for (unsigned load = 0; load < ring::kBatchesPerWorker; ++load) {
-      if (!ranks_[load].empty()) return ranks_[load].front();
+    for (std::size_t rank = 0; rank + 1 < ranks_.size(); ++rank) {
+      if (!ranks_[rank].empty()) return ranks_[rank].front();
     }
     return nullptr;
   }
@@ -98,12 +98,15 @@ class WorkerSelector {
   void update_all();
 
  private:
+  static unsigned rank_of(const RingPair& rings) {
+    return rings.load() == 0 && rings.layout().access.slot_bytes > 0 ? 0 : rings.load() + 1;
+  }
   void place(Worker& worker, bool first) {
     // A draining worker still gets what no other can take.
     const bool wanted = by_flow_ ? !worker.waiting.empty() : worker.open || open_count_ == 0;
     const bool able =
         worker.rings != nullptr && !worker.suspended && !worker.full && (!worker.paused || worker.has_calls);
-    std::list<Worker*>& rank = wanted && able ? ranks_[worker.rings->load()] : ranks_.back();
+    std::list<Worker*>& rank = wanted && able ? ranks_[rank_of(*worker.rings)] : ranks_.back();
     rank.splice(first ? rank.begin() : rank.end(), *std::exchange(worker.rank, &rank), worker.place_in_rank);
   }
 
@@ -112,8 +115,9 @@ class WorkerSelector {
   ring::Shape roomiest_;
   std::deque<Worker> workers_;
   std::vector<Worker*> retired_;
-  /// Workers by load, so that the choice costs the same for any number. The last rank cannot take a batch.
-  std::array<std::list<Worker*>, ring::kBatchesPerWorker + 1> ranks_;
+  /// Workers by load, so that the choice costs the same for any number. The idle ones with express slots come
+  /// first, and the last rank cannot take a batch.
+  std::array<std::list<Worker*>, ring::kBatchesPerWorker + 2> ranks_;
   FlowHomes homes_;
 };
 

@@ -1,6 +1,7 @@
 #include "model_runner/executor.hpp"
 
 #include "base/idler.hpp"
+#include "ring/bell.hpp"
 
 namespace margay::runtime {
 namespace {
@@ -35,7 +36,11 @@ void Executor::serve(std::span<RingWorker> workers) {
       worked = true;
     }
     if (!worked && std::ranges::none_of(workers, &RingWorker::lent)) std::this_thread::sleep_for(kParkedNap);
-    idler.after_turn(worked);
+    idler.after_turn(worked, [&](Duration longest) {
+      ring::Nap nap;
+      for (const RingWorker& worker : workers) nap.end_for(worker.bell(), worker.done());
+      nap.take(longest);
+    });
   }
 }
 

@@ -37,6 +37,7 @@ void RingWorker::obey(std::uint32_t order, std::deque<Call>& waiting) {
       std::memset(region_ + ring.offset, 0, ring.bytes);
     published_ = translate(mailbox_.published);
     done_ = translate(mailbox_.done);
+    bell_ = mailbox_.bell != nullptr ? translate(mailbox_.bell) : nullptr;
     opened_ = served_ = ring::kFirstCount;
     request_at_ = reply_at_ = 0;
     store_release(*published_, ring::Counter::of(served_).word);
@@ -51,7 +52,7 @@ void RingWorker::park(std::deque<Call>& waiting) {
   std::erase_if(waiting, [this](const Call& call) { return call.worker == this; });
 }
 
-std::uint64_t* RingWorker::translate(const std::uint64_t* counter) const {
+std::uint64_t* RingWorker::translate(const void* counter) const {
   return reinterpret_cast<std::uint64_t*>(region_ +
                                           (reinterpret_cast<std::uintptr_t>(counter) - region_address_));
 }

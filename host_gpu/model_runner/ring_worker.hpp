@@ -22,6 +22,9 @@ class RingWorker {
   /// Obeys the host, or else adds the calls that have come to `waiting`. True if there was anything to do.
   bool poll(std::deque<Call>& waiting);
   [[nodiscard]] bool lent() const { return published_ != nullptr; }
+  /// Null unless it is lent to a DPU that can ring one.
+  [[nodiscard]] void* bell() const { return lent() ? bell_ : nullptr; }
+  [[nodiscard]] std::uint64_t* done() const { return done_; }
   [[nodiscard]] bool exited() const { return detail::order_of(order_) == detail::Order::kExit; }
 
   /// Tells the host that the model is running one of its calls.
@@ -42,7 +45,7 @@ class RingWorker {
   bool open_batch(std::deque<Call>& waiting);
   void publish_finished();
   void set_running(bool running);
-  [[nodiscard]] std::uint64_t* translate(const std::uint64_t* counter) const;
+  [[nodiscard]] std::uint64_t* translate(const void* counter) const;
 
   std::byte* region_;
   std::uint64_t region_address_;
@@ -53,6 +56,7 @@ class RingWorker {
   std::uint32_t pulse_ = 0;
   std::uint64_t* published_ = nullptr;  ///< Null while parked.
   std::uint64_t* done_ = nullptr;
+  void* bell_ = nullptr;
   // Counts of batches, which wrap.
   std::uint32_t opened_ = 0;
   std::uint32_t served_ = 0;

@@ -31,6 +31,7 @@ class SetupServer {
   [[nodiscard]] const std::string& refusal() const { return error_; }
   [[nodiscard]] const Arguments& arguments() const { return arguments_; }
   [[nodiscard]] const Extensions& extensions() const { return extensions_; }
+  [[nodiscard]] Manners manners() const { return manners_; }
 
  private:
   template <auto kMethod, class... Args>
@@ -48,11 +49,12 @@ class SetupServer {
   void argument(detail::ArgumentQuery* query) {
     static constexpr detail::HostExtensions kExtensions{
         sizeof kExtensions, guarded<&SetupServer::use_envelopes>, guarded<&SetupServer::peer>,
-        guarded<&SetupServer::counter>};
+        guarded<&SetupServer::counter>, guarded<&SetupServer::allow_express>};
     if (query->type != detail::ArgumentType::kExtensions) return arguments_.answer(*query);
     query->text = reinterpret_cast<const char*>(&kExtensions);
   }
 
+  void allow_express() { manners_.allows_express = true; }
   void use_envelopes() { extensions_.use_envelopes(); }
   void peer(const char* name, std::size_t answer_bytes, std::size_t question_bytes, std::uint32_t* number) {
     *number = extensions_.peer(name, answer_bytes, question_bytes);
@@ -82,11 +84,13 @@ class SetupServer {
   }
 
   void allocate(const void* initial, std::size_t size, void** memory) {
+    manners_.shares_state |= initial == nullptr && size > 0;
     *memory = device_.allocate(initial, size);
   }
 
   Arguments arguments_;
   Extensions extensions_;
+  Manners manners_;
   Device& device_;
   std::vector<TensorFile> files_;
   std::vector<float> floats_;
@@ -151,7 +155,8 @@ Instance instantiate(const config::Config& config, const config::Host& host, con
                      .room_per_byte = needs.room_like_request != 0 ? 1U : 0U},
                     server.arguments().paths(),
                     server.extensions().counters(),
-                    server.extensions().peers()};
+                    server.extensions().peers(),
+                    server.manners()};
   server.extensions().widen(instance.shape);
   server.arguments().require_all_used();
   require_possible(instance, device);
@@ -170,7 +175,7 @@ Instance instantiate_plan(const config::Config& config, const config::Host& host
   detail::Needs needs;
   void* object = kernel.create(&table, &needs);
   if (object == nullptr) throw UsageError{"{}", server.refusal()};
-  return {&kernel, {object, kernel.destroy}, needs, shape, {}};
+  return {&kernel, {object, kernel.destroy}, needs, shape, {}, {}, {}, server.manners()};
 }
 
 detail::WorkerSpec make_spec(const Instance& instance, const ring::WorkerLayout& layout, Device& device) {
@@ -182,6 +187,13 @@ detail::WorkerSpec make_spec(const Instance& instance, const ring::WorkerLayout&
   spec.on_chip_bytes = static_cast<std::uint32_t>(instance.needs.on_chip_bytes);
   spec.max_batch = layout.shape.max_batch;
   return spec;
+}
+
+void prepare_mailbox(detail::Mailbox& mailbox, const Instance& instance, const ring::WorkerLayout& layout) {
+  mailbox.has_envelopes = instance.shape.envelope_bytes;
+  mailbox.slot_bytes = layout.access.slot_bytes;
+  mailbox.calls_on_chip = instance.manners.allows_express ? 1 : 0;
+  mailbox.shares_state = instance.manners.shares_state ? 1 : 0;
 }
 
 }  // namespace margay::host

@@ -8,6 +8,12 @@
 
 namespace margay::host {
 
+/// What a kernel's set-up has shown of how it uses memory.
+struct Manners {
+  bool allows_express = false;
+  bool shares_state = false;
+};
+
 /// A service's kernel after its set-up has run.
 struct Instance {
   const detail::KernelTable* kernel;
@@ -17,6 +23,7 @@ struct Instance {
   PathArgs path_args;
   KernelCounters counters{};
   std::map<std::uint32_t, std::string> peers{};  ///< Those that it asks, by their numbers.
+  Manners manners{};
 };
 
 /// Finds the service's kernel and runs its constructor. A refusal is a UsageError that names the service.
@@ -31,5 +38,7 @@ Instance instantiate_plan(const config::Config& config, const config::Host& host
 /// The spec of one of the instance's workers, with its own memory made. Its region, mailbox and index are
 /// the caller's to fill in.
 detail::WorkerSpec make_spec(const Instance& instance, const ring::WorkerLayout& layout, Device& device);
+/// Fills in what that worker must know before its first order.
+void prepare_mailbox(detail::Mailbox& mailbox, const Instance& instance, const ring::WorkerLayout& layout);
 
 }  // namespace margay::host

@@ -63,7 +63,7 @@ const std::byte* Trial::run_step(std::span<const std::byte> body, ring::Envelope
                                  std::string_view answer, ring::Ticket& ticket) {
   std::byte* region = loan_.region().for_host;
   const ring::LinkLayout& link = loan_.layout().links.front();
-  const auto& [shape, requests, replies] = link.workers.front();
+  const auto& [shape, requests, replies, access] = link.workers.front();
 
   const ring::BatchHeader header =
       write_batch(region + requests.offset + request_at_, shape, body, envelope, answer, ++count_, ticket);

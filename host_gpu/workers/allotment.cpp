@@ -110,17 +110,22 @@ Allotment allot(std::span<const Offer> offers, const control::Ask& ask, config::
 
   const std::uint32_t stride = link == config::LinkKind::kShm ? ring::kCacheLine : sizeof(ring::Counter);
   const std::uint64_t done_array = counter_bytes(offers.size()) / 2;
+  const bool uses_slots = ask.features.contains(control::kExpress);
   Allotment allotment;
   for (const std::vector<control::Want>& wants : ask.links) {
     const std::uint64_t first = allotment.workers.size() * stride;
     ring::LinkLayout& group =
         allotment.links.emplace_back(ring::LinkLayout{first, done_array + first, stride, {}});
+    // The first counter leaves the rest of its line unused.
+    if (link == config::LinkKind::kShm) group.bell_at = ring::kCacheLine / 2;
     for (const control::Want& want : wants) {
       for (std::uint32_t i = 0; i < want.count; ++i) {
         const std::size_t offer = take(by_service[want.service], offers, want, ask.features);
         const std::uint64_t published_at = allotment.workers.size() * stride;
-        allotment.workers.push_back({offer, published_at, done_array + published_at, want.by_flow});
+        allotment.workers.push_back(
+            {offer, published_at, done_array + published_at, want.by_flow, uses_slots});
         group.workers.push_back(offers[offer].layout);
+        if (!uses_slots) group.workers.back().access.slot_bytes = 0;
       }
     }
     if (group.workers.empty()) throw Error{"the DPU asked for a link with no workers"};

@@ -14,11 +14,14 @@ class MailboxWriter {
     detail::store_release(mailbox_->order, word_ = detail::order_word(++serial_, order));
   }
 
-  /// The counters are given by the addresses at which the worker sees them. It must be parked.
-  void order_to_serve(std::byte* published, std::byte* done, bool by_flow) {
+  /// The counters and the bell are given by the addresses at which the worker sees them. It must be parked.
+  void order_to_serve(std::byte* published, std::byte* done, bool by_flow, bool uses_slots = false,
+                      std::byte* bell = nullptr) {
     mailbox_->published = reinterpret_cast<std::uint64_t*>(published);
     mailbox_->done = reinterpret_cast<std::uint64_t*>(done);
     mailbox_->by_flow = by_flow ? 1 : 0;
+    mailbox_->uses_slots = uses_slots ? 1 : 0;
+    mailbox_->bell = reinterpret_cast<std::uint32_t*>(bell);
     order(detail::Order::kServe);
   }
 

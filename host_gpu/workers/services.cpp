@@ -23,17 +23,25 @@ Services::Services(const config::Config& config, std::size_t host_index, Device&
   runners = make_runners(config, host, served, device, on_set_up);
 
   region_bytes = counter_bytes(each_worker.size());
+  rings_in_host_memory =
+      host.link == config::LinkKind::kShm || host.rdma.rings_in == config::RingsIn::kPinned ||
+      std::ranges::any_of(runners, [](const auto& each) { return each.second->needs_host_memory(); });
+  std::map<const config::Rings*, unsigned> placed;
   for (const config::Rings* rings : each_worker) {
     const config::Service& service = config.services[rings->service];
     const std::unique_ptr<Runner>& runner = runners.at(rings->service);
-    needs_host_memory |= runner->needs_host_memory();
     const ring::Shape shape = runner->shape();
     if (rings->bytes && *rings->bytes < ring::smallest_ring(shape)) {
       throw UsageError{"{}: `bytes` is {}, and a request or reply of service {} needs a ring of {}",
                        rings->where, *rings->bytes, service.name, ring::smallest_ring(shape)};
     }
+    const bool express = runner->allows_express() && placed[rings]++ < service.express.workers;
+    const ring::Access access{
+        .slot_bytes =
+            express ? ring::slot_bytes_for(shape, service.express.max_body, runner->usual_body()) : 0,
+        .across_bus = device.on_gpu() && rings_in_host_memory && !runner->needs_host_memory()};
     workers.push_back(
-        {rings->service, ring::place_rings(shape, rings->bytes, region_bytes, runner->usual_body())});
+        {rings->service, ring::place_rings(shape, rings->bytes, region_bytes, runner->usual_body(), access)});
   }
 }
 

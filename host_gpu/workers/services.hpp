@@ -19,7 +19,7 @@ struct Services {
   Runners runners;
   std::vector<Worker> workers;  ///< Those of one DPU.
   std::uint64_t region_bytes = 0;
-  bool needs_host_memory = false;  ///< Some worker is a process, which cannot read a GPU's.
+  bool rings_in_host_memory = false;
 };
 
 }  // namespace margay::host

@@ -35,7 +35,7 @@ Workers::Workers(const config::Config& config, std::size_t host_index, std::uniq
       counters_[name] = std::move(counters);
   }
   mailboxes_ = device_->make_host_region(host.max_dpus * offers_.size() * sizeof(detail::Mailbox));
-  while (slots_.size() < host.max_dpus) add_slot(config, host);
+  while (slots_.size() < host.max_dpus) add_slot(config);
 
   try {
     for (const auto& [service, runner] : services_->runners) runner->start();
@@ -81,13 +81,11 @@ void Workers::order_all(detail::Order order) {
   }
 }
 
-void Workers::add_slot(const config::Config& config, const config::Host& host) {
+void Workers::add_slot(const config::Config& config) {
   std::size_t mailbox = slots_.size() * offers_.size();
   DpuSlot& slot = slots_.emplace_back();
-  const bool in_host_memory = link_ == config::LinkKind::kShm ||
-                              host.rdma.rings_in == config::RingsIn::kPinned || services_->needs_host_memory;
-  slot.region = in_host_memory ? device_->make_host_region(services_->region_bytes)
-                               : device_->make_rdma_region(services_->region_bytes);
+  slot.region = services_->rings_in_host_memory ? device_->make_host_region(services_->region_bytes)
+                                                : device_->make_rdma_region(services_->region_bytes);
   for (const auto& [service, rings] : services_->workers) {
     services_->runners.at(service)->add_worker({slot.region, rings, mailboxes_, mailbox});
     MailboxWriter writer{reinterpret_cast<detail::Mailbox*>(mailboxes_.for_host)[mailbox++]};

@@ -51,7 +51,7 @@ class Workers {
   [[nodiscard]] const Region& first_region() const { return slots_.front().region; }
 
  private:
-  void add_slot(const config::Config& config, const config::Host& host);
+  void add_slot(const config::Config& config);
   void await_start(const Patience& patience);
   void touch_memory();
   void order_all(detail::Order order);

@@ -7,6 +7,7 @@ class BusyWait {
       : nanoseconds_{static_cast<std::uint64_t>(1000 * setup.arg("microseconds", 100.0, 0, kAnHour))} {
     setup.reply_room_like_request();
     // One warp, so that a worker spends the whole time on each request on either backend.
+    setup.express();
     setup.threads(32);
     setup.default_batch(1);
   }

@@ -5,6 +5,7 @@ class Hello {
  public:
   explicit Hello(margay::Setup& setup)
       : greeting_{setup.read_only("hello from " + setup.host_name() + " worker ")} {
+    setup.express();
     setup.reply_room(greeting_.size() + kMostDigits);
   }
 

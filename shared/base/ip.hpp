@@ -44,7 +44,10 @@ struct IpAddress {
   /// Over IPv4 that leaves out "this network", multicast and the block that holds broadcast (RFC 1122,
   /// 3.2.1.3).
   [[nodiscard]] constexpr bool is_unicast() const {
-    return is_v4() ? as_v4() >= 0x0100'0000 && as_v4() < 0xE000'0000 : !is_wildcard() && !is_multicast();
+    return is_v4() ? is_unicast_v4() : !is_wildcard() && !is_multicast();
+  }
+  [[nodiscard]] constexpr bool is_unicast_v4() const {
+    return high == 0 && low >= v4(0x0100'0000).low && low < v4(0xE000'0000).low;
   }
   /// Where a client on this machine finds a server that is bound to this address.
   [[nodiscard]] constexpr IpAddress or_loopback() const {
@@ -83,8 +86,11 @@ struct IpEndpoint {
   /// it is a hash with its top bit set, so it equals no IPv4 flow.
   [[nodiscard]] constexpr std::uint64_t flow() const {
     if (address.is_v4()) [[likely]]
-      return std::uint64_t{address.as_v4()} << 16U | port;
+      return ipv4_flow();
     return hash() | std::uint64_t{1} << 63U;
+  }
+  [[nodiscard]] constexpr std::uint64_t ipv4_flow() const {
+    return std::uint64_t{address.as_v4()} << 16U | port;
   }
   bool operator==(const IpEndpoint&) const = default;
 

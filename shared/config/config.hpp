@@ -79,6 +79,7 @@ struct Rdma {
   RingsIn rings_in = RingsIn::kGpu;  ///< For the cuda backend.
   Flush flush = Flush::kAuto;
   bool mlx5dv = true;
+  bool gather = true;
   std::optional<std::uint8_t> traffic_class;
   unsigned send_queue = 256;
   std::optional<unsigned> read_depth;
@@ -159,6 +160,14 @@ struct RateLimit {
   unsigned burst = 0;
 };
 
+/// The slots through which a lone small request reaches an idle worker.
+struct Express {
+  static constexpr unsigned kMostBody = 992;
+
+  unsigned workers = 2;  ///< Of each entry in a group's `rings`. Each polls its slot across the bus.
+  unsigned max_body = 224;
+};
+
 struct Service {
   std::string name;
   // It has at least one of these three.
@@ -174,6 +183,7 @@ struct Service {
   /// The host sizes the rings from the model, and `max_request` is only the most that it may come to.
   bool fitted = false;
   std::optional<unsigned> batch;
+  Express express;
   unsigned backlog = 1024;  ///< Most requests that a group holds for the service, queued and in flight.
   std::uint64_t backlog_bytes = 256U << 20U;  ///< Most memory that a group holds for its connections.
   ConnectionLimits connections;

@@ -50,11 +50,12 @@ IpEndpoint read_verbs_endpoint(const Field& field) {
 }
 
 Rdma read_rdma(const Field& map) {
-  map.allow_keys({"rings_in", "flush", "mlx5dv", "traffic_class", "send_queue", "read_depth"});
+  map.allow_keys({"rings_in", "flush", "mlx5dv", "gather", "traffic_class", "send_queue", "read_depth"});
   Rdma rdma;
   if (const auto field = map.find("rings_in")) rdma.rings_in = field->choice<RingsIn>({"gpu", "pinned"});
   if (const auto field = map.find("flush")) rdma.flush = field->choice<Flush>({"auto", "always", "never"});
   if (const auto field = map.find("mlx5dv")) rdma.mlx5dv = field->boolean();
+  if (const auto field = map.find("gather")) rdma.gather = field->boolean();
   if (const auto field = map.find("traffic_class"))
     rdma.traffic_class = static_cast<std::uint8_t>(field->integer(0, 255));
   if (const auto field = map.find("send_queue")) rdma.send_queue = field->integer(5, 16384);

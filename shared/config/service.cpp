@@ -134,6 +134,15 @@ RateLimit read_rate_limit(const Field& map) {
   return {rate, burst ? burst->integer(1, kMostRate) : rate};
 }
 
+Express read_express(const Field& map) {
+  constexpr unsigned kMostWorkers = 16;
+  map.allow_keys({"workers", "max_body"});
+  Express express;
+  if (const auto field = map.find("workers")) express.workers = field->integer(0, kMostWorkers);
+  if (const auto field = map.find("max_body")) express.max_body = field->integer(1, Express::kMostBody);
+  return express;
+}
+
 void read_kernel_keys(const Field& map, Service& service, const std::filesystem::path& directory) {
   for (const char* key : {"tick", "peers"}) {
     if (const auto field = map.find(key); field && names_model(service.kernel))
@@ -167,7 +176,8 @@ Service read_service(const Field& map, const Config& config) {
                   "idempotent",    "multicast",
                   "reply_to",      "args",
                   "dispatch_key",  "tick",
-                  "peers",         "rate_limit"});
+                  "peers",         "rate_limit",
+                  "express"});
   Service service;
   service.where = map.where();
   service.name = map.require("name").name();
@@ -185,6 +195,8 @@ Service read_service(const Field& map, const Config& config) {
     service.max_request = kMaxMessage;
   }
   if (const auto field = map.find("batch")) service.batch = field->integer(1, ring::kMaxBatch);
+  if (const auto field = map.find("express"); field && !field->is_blank())
+    service.express = read_express(*field);
   if (const auto field = map.find("backlog")) service.backlog = field->integer(1, 65536);
   if (const auto field = map.find("backlog_bytes")) read_backlog_bytes(*field, service, network);
   if (const auto field = map.find("dispatch"))

@@ -40,16 +40,22 @@ void each_field(Is<ring::Shape> auto& shape, auto visit) {
     shape.envelope_bytes = envelope.value_or(0);
   }
 }
+void each_field(Is<ring::Access> auto& access, auto visit) {
+  visit("slot_bytes", access.slot_bytes);
+  visit("across_bus", access.across_bus);
+}
 void each_field(Is<ring::WorkerLayout> auto& worker, auto visit) {
   visit("shape", worker.shape);
   visit("requests", worker.requests);
   visit("replies", worker.replies);
+  visit("access", worker.access);
 }
 void each_field(Is<ring::LinkLayout> auto& link, auto visit) {
   visit("published_at", link.published_at);
   visit("done_at", link.done_at);
   visit("counter_stride", link.counter_stride);
   visit("workers", link.workers);
+  visit("bell_at", link.bell_at);
 }
 void each_field(Is<ring::Layout> auto& layout, auto visit) {
   visit("region_bytes", layout.region_bytes);
@@ -125,7 +131,7 @@ inline constexpr bool kIsOptional<std::optional<Value>> = true;
 template <class Value>
 concept MayBeAbsent =
     kIsOptional<Value> || std::same_as<Value, Features> || std::same_as<Value, std::vector<Described>> ||
-    std::same_as<Value, std::vector<std::string>>;
+    std::same_as<Value, std::vector<std::string>> || std::same_as<Value, ring::Access>;
 
 template <class Value>
 nlohmann::json encode(const Value& value) {

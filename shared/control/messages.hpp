@@ -38,10 +38,14 @@ inline constexpr std::string_view kCounters = "counters";
 /// also the message by which a host asks for that: let the workers finish, and then connect anew.
 inline constexpr std::string_view kPause = "pause";
 
+/// The DPU sends a lone small request through a worker's express slots, where its layout has them.
+inline constexpr std::string_view kExpress = "express";
+
 /// The features of this version.
 inline Features own_features() {
   return {std::string{kSlowGrant}, std::string{kWideBatches}, std::string{kScaledRooms},
-          std::string{kEnvelopes}, std::string{kCounters},    std::string{kPause}};
+          std::string{kEnvelopes}, std::string{kCounters},    std::string{kPause},
+          std::string{kExpress}};
 }
 
 inline Features common_features(Features theirs, const Features& ours) {

@@ -95,6 +95,11 @@ inline Header make_request(std::uint64_t id, unsigned hops = 0) {
   return header;
 }
 
+/// Whether it is a request with no option, in one comparison.
+inline bool is_plain_request(std::span<const std::byte> datagram) {
+  return datagram.size() >= sizeof(Header) && std::memcmp(datagram.data(), "MG\1\0\0\0\0", kIdAt) == 0;
+}
+
 inline Kind classify(std::span<const std::byte> datagram) {
   if (datagram[0] != std::byte{'M'} || datagram[1] != std::byte{'G'}) return Kind::kUnreadable;
   const std::byte kind = datagram[kKindAt];
@@ -129,21 +134,32 @@ inline bool asks_for_description(const config::Service& service, std::span<const
          (message[5] | message[6] | message[7]) == std::byte{0};
 }
 
-/// Writes the header that answers `request`. Only its first `service.header_bytes` are sent, and the rest are
-/// zero. The `raw` framing has none, and leaves it alone.
+/// Writes the header that answers `request`. Only its first `header_bytes` are sent, and the rest are zero.
+/// The `raw` framing has none, and leaves it alone.
+template <config::Framing kFraming>
+[[gnu::always_inline]] inline void write_reply_header(Header& header, std::size_t header_bytes,
+                                                      std::span<const std::byte> request, Status status,
+                                                      std::size_t body_bytes) {
+  if constexpr (kFraming == config::Framing::kMargay) {
+    std::memcpy(header.data(), request.data(), sizeof header);
+    native::make_reply(header, status);
+  } else if constexpr (kFraming == config::Framing::kSockperf) {
+    // As two words that may overlap, since a copy of 14 or 16 bytes would be a call.
+    const std::size_t second = header_bytes - 8;
+    header = {};
+    std::memcpy(header.data(), request.data(), 8);
+    std::memcpy(&header[second], &request[second], 8);
+    sockperf::make_reply(header, header_bytes + body_bytes);
+  }
+}
+
 inline void write_reply_header(Header& header, const config::Service& service,
                                std::span<const std::byte> request, Status status, std::size_t body_bytes) {
-  if (service.framing == config::Framing::kRaw) return;
-  // As two words that may overlap, since a copy of 14 or 16 bytes would be a call.
-  const std::size_t second = service.header_bytes - 8;
-  header = {};
-  std::memcpy(header.data(), request.data(), 8);
-  std::memcpy(&header[second], &request[second], 8);
-  if (service.framing == config::Framing::kSockperf) {
-    sockperf::make_reply(header, service.header_bytes + body_bytes);
-  } else {
-    native::make_reply(header, status);
-  }
+  using enum config::Framing;
+  if (service.framing == kMargay)
+    write_reply_header<kMargay>(header, service.header_bytes, request, status, body_bytes);
+  if (service.framing == kSockperf)
+    write_reply_header<kSockperf>(header, service.header_bytes, request, status, body_bytes);
 }
 
 }  // namespace margay::framing

@@ -18,6 +18,12 @@ constexpr std::uint32_t envelope_bytes(std::size_t answer_bytes) {
   return std::uint32_t{sizeof(Envelope)} + aligned(static_cast<std::uint32_t>(answer_bytes));
 }
 
+/// What a batch may spend on starting its large bodies and rooms on lines of the bus.
+struct Padding {
+  std::uint32_t request_bytes = 0;
+  std::uint32_t reply_bytes = 0;
+};
+
 /// Counts how many requests fit a batch. The table precedes the bodies, so writing needs that count first.
 class BatchBudget {
  public:
@@ -49,6 +55,11 @@ class BatchBudget {
   }
 
   [[nodiscard]] std::uint32_t count() const { return count_; }
+  /// What those that were taken leave.
+  [[nodiscard]] Padding spare() const {
+    return {std::min(request_limit_, kMaxBatchBytes) - request_bytes_,
+            std::min(reply_limit_, kMaxBatchBytes) - reply_table_bytes(count_) - rooms_};
+  }
 
   /// Whether an empty budget would take `count` requests of any size, so that none need be looked at.
   [[nodiscard]] bool takes_any(std::uint32_t count) const {
@@ -88,13 +99,26 @@ class BatchWriter {
     const std::uint32_t room_bytes = shape_.narrow_room_for(body_bytes);
     ticket = {room_at_, room_bytes, count_};
     // Packed here, since GCC would mask each field first. The header takes the first descriptor's place.
-    const std::uint64_t places = (body_at_ / kAlignment | body_bytes << 16U) |
-                                 std::uint64_t{room_at_ / kAlignment | room_bytes << 16U} << 32U;
+    const std::uint64_t places = (std::uint64_t{body_bytes} << 16U | std::uint64_t{room_bytes} << 48U) +
+                                 ((std::uint64_t{room_at_} << 32U | body_at_) / kAlignment);
     std::byte* descriptor = batch_ + std::size_t{++count_} * sizeof(Descriptor);
     std::memcpy(descriptor, &places, sizeof places);
     std::memcpy(descriptor + offsetof(Descriptor, flow), &flow, sizeof flow);
     room_at_ += aligned(room_bytes);
     return batch_ + std::exchange(body_at_, body_at_ + aligned(body_bytes));
+  }
+
+  /// Moves the next body and its room on to lines of the bus, if each is large and `spare` allows it.
+  void align_next(std::uint32_t body_bytes, const std::byte* reply_batch, Padding& spare) {
+    const auto align = [](const std::byte* start, std::uint32_t& at, std::uint32_t bytes,
+                          std::uint32_t& left) {
+      const auto gap = static_cast<std::uint32_t>(-reinterpret_cast<std::uintptr_t>(start + at) % kBusLine);
+      if (bytes < kWorthAligning || gap > left) return;
+      at += gap;
+      left -= gap;
+    };
+    align(batch_, body_at_, body_bytes, spare.request_bytes);
+    align(reply_batch, room_at_, shape_.narrow_room_for(body_bytes), spare.reply_bytes);
   }
 
   /// Writes the next request whole, for a worker with envelopes.
@@ -108,6 +132,7 @@ class BatchWriter {
     body_at_ += aligned(envelope.answer_bytes);
   }
 
+  [[nodiscard]] std::uint32_t count() const { return count_; }
   [[nodiscard]] std::uint32_t reply_bytes() const { return room_at_; }
 
   /// Writes the header, once every request has been added.

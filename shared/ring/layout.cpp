@@ -54,6 +54,8 @@ void validate_worker(const WorkerLayout& worker) {
               (shape.envelope_bytes >= sizeof(Envelope) && shape.envelope_bytes % kAlignment == 0 &&
                shape.most_answer_bytes() <= kMaxAnswer && !shape.has_wide()),
           "an envelope is out of range");
+  require(worker.access.slot_bytes % kBusLine == 0 && worker.access.slot_bytes <= kMaxSlotBytes,
+          "a slot's size is out of range");
   validate_ring(worker.requests, largest_request(shape));
   validate_ring(worker.replies, reply_batch_bytes(1, shape.room_for(shape.max_body)));
 }
@@ -64,8 +66,20 @@ std::uint32_t smallest_ring(const Shape& shape) {
   return std::max(largest_request(shape), reply_batch_bytes(1, shape.room_for(shape.max_body)));
 }
 
+std::uint32_t slot_bytes_for(const Shape& shape, std::uint32_t max_body,
+                             std::optional<std::uint32_t> usual_body) {
+  const std::uint32_t envelope = shape.envelope_bytes - shape.most_answer_bytes();
+  const auto bytes = static_cast<std::uint32_t>(std::min<std::uint64_t>(
+      round_up(std::uint64_t{2} * (request_batch_bytes(1, max_body) + envelope), kBusLine), kMaxSlotBytes));
+  const std::uint32_t body = usual_body.value_or(0);
+  return std::max(request_batch_bytes(1, body) + envelope, reply_batch_bytes(1, shape.room_for(body))) <=
+                 bytes / 2
+             ? bytes
+             : 0;
+}
+
 WorkerLayout place_rings(const Shape& shape, std::optional<std::uint32_t> ring_bytes, std::uint64_t& end,
-                         std::optional<std::uint32_t> usual_body) {
+                         std::optional<std::uint32_t> usual_body, Access access) {
   const std::uint32_t room = shape.room_for(shape.max_body);
   // Such a limit says nothing of what comes. Full batches of the largest requests would take megabytes for
   // each worker, and small requests would then walk through all of that memory, and out of the cache.
@@ -77,9 +91,17 @@ WorkerLayout place_rings(const Shape& shape, std::optional<std::uint32_t> ring_b
                                  std::uint64_t{count} * shape.envelope_bytes;
   const std::uint64_t replies =
       reply_table_bytes(count) + aligned(room) + std::uint64_t{count - 1} * aligned(shape.room_for(others));
-  return {.shape = shape,
-          .requests = place_ring(largest_request(shape), requests, ring_bytes, end),
-          .replies = place_ring(reply_batch_bytes(1, room), replies, ring_bytes, end)};
+  const auto padding = [&](std::uint32_t each) {
+    return access.across_bus && count > 1 && each >= kWorthAligning ? count * (kBusLine - kAlignment) : 0;
+  };
+  const WorkerLayout worker{
+      .shape = shape,
+      .requests = place_ring(largest_request(shape), requests + padding(others), ring_bytes, end),
+      .replies =
+          place_ring(reply_batch_bytes(1, room), replies + padding(shape.room_for(others)), ring_bytes, end),
+      .access = access};
+  if (access.slot_bytes > 0) end = slots_after(worker.replies) + std::uint64_t{2} * access.slot_bytes;
+  return worker;
 }
 
 void validate(const Layout& layout) {
@@ -89,6 +111,9 @@ void validate(const Layout& layout) {
     require(link.counter_stride > 0 &&
                 (link.counter_stride | link.published_at | link.done_at) % sizeof(Counter) == 0,
             "counters are misaligned");
+    require(!link.bell_at || (link.counter_stride > sizeof(Counter) && *link.bell_at % sizeof(Counter) == 0 &&
+                              *link.bell_at < layout.region_bytes / sizeof(Counter) * sizeof(Counter)),
+            "the bell is out of place");
     const std::uint64_t array_bytes = link.counter_stride * link.workers.size();
     extents.emplace_back(link.published_at, array_bytes);
     extents.emplace_back(link.done_at, array_bytes);
@@ -96,6 +121,8 @@ void validate(const Layout& layout) {
       validate_worker(worker);
       extents.emplace_back(worker.requests.offset, worker.requests.bytes);
       extents.emplace_back(worker.replies.offset, worker.replies.bytes);
+      if (worker.access.slot_bytes > 0)
+        extents.emplace_back(slots_after(worker.replies), 2 * worker.access.slot_bytes);
     }
   }
   std::ranges::sort(extents);

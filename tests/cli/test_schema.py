@@ -28,10 +28,12 @@ network:
 hosts:
   - {name: a, link: verbs, endpoint: "198.19.0.1:7471", backend: cuda, device: 0, key_file: a.key,
      max_dpus: 1, threads: 2, lost_after: 1s, stuck_after: 30s,
-     rdma: {rings_in: gpu, flush: auto, mlx5dv: true, traffic_class: 0, send_queue: 64, read_depth: 4}}
+     rdma: {rings_in: gpu, flush: auto, mlx5dv: true, gather: true, traffic_class: 0, send_queue: 64,
+            read_depth: 4}}
   - {name: b, link: shm, endpoint: /run/b.sock, backend: cpu, key_file: a.key}
 services:
   - {name: s, udp_port: 7000, kernel: echo, framing: raw, reply: true, batch: 8,
+     express: {workers: 1, max_body: 800},
      backlog: 64, dispatch: flow, timeout: 5s, idempotent: false, args: {a: 1},
      rate_limit: {per_second: 100, burst: 10}}
   - {name: t, udp_port: 7001, kernel: echo, framing: sockperf, header_bytes: 16, multicast: [239.1.2.3],

@@ -21,9 +21,11 @@ class CopyEngineLink final : public nf::Link {
         layout_{layout},
         stream_{stream},
         mirror_(region.bytes),
+        landing_(std::size_t{nf::kMaxLooks} * ring::kMaxSlotBytes),
         done_(layout.workers.size()) {}
 
   [[nodiscard]] std::byte* image() override { return mirror_.data(); }
+  [[nodiscard]] std::byte* landing() override { return landing_.data(); }
   [[nodiscard]] unsigned send_queue_depth() const override { return 256; }
   [[nodiscard]] std::span<const ring::Counter> done() const override { return done_; }
 
@@ -34,6 +36,7 @@ class CopyEngineLink final : public nf::Link {
       copy(region_ + layout_.published_at, published.data(), published.size_bytes());
     for (const nf::Extent batch : chain.reads)
       copy(image() + batch.offset, region_ + batch.offset, batch.bytes);
+    for (const nf::Look& look : chain.looks) copy(look.to, region_ + look.slot.offset, look.slot.bytes);
     if (chain.poll.count > 0) copy(done_.data(), region_ + layout_.done_at, done().size_bytes());
     ++completed_;
   }
@@ -51,6 +54,7 @@ class CopyEngineLink final : public nf::Link {
   const ring::LinkLayout& layout_;
   cudaStream_t stream_;
   std::vector<std::byte> mirror_;
+  std::vector<std::byte> landing_;
   std::vector<ring::Counter> done_;
   unsigned completed_ = 0;
 };
@@ -59,8 +63,8 @@ void check_echo(nf::Group<MemoryEdge>& group, MemoryEdge& edge) {
   std::mt19937 random{1};
   std::map<std::uint64_t, std::string> waiting;
   for (std::uint64_t id = 0; id < 20000 || !waiting.empty();) {
-    for (; id < 20000 && waiting.size() < 200; ++id) {
-      std::string& body = waiting[id] = std::string(random() % 1400, '\0');
+    for (; id < 20000 && waiting.size() < (id < 1000 ? 1 : 200); ++id) {  // The first go by the slots.
+      std::string& body = waiting[id] = std::string(random() % (id < 1000 ? 250 : 1400), '\0');
       for (char& byte : body) byte = static_cast<char>(random());
       edge.deliver({{kClientAddress, 1}, 1, margay_request(id, body)});
     }
@@ -94,7 +98,8 @@ groups: [{{lcore: 0, queue: 0, rings: [{{service: s, host: a, count: 4, bytes: 3
   ASSERT_EQ(cudaStreamCreateWithFlags(&raw_stream, cudaStreamNonBlocking), cudaSuccess);
   const Owned<CUstream_st, cudaStreamDestroy> stream{raw_stream};
   host::Workers workers{config, 0, std::move(device)};
-  const host::Loan loan = workers.lend({.links = {{{"s", 4, config.services.front().max_body(), false}}}});
+  const host::Loan loan = workers.lend({.links = {{{"s", 4, config.services.front().max_body(), false}}},
+                                        .features = control::own_features()});
 
   const host::Region& region = loan.region();
   cudaPointerAttributes memory{};

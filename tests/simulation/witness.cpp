@@ -11,6 +11,7 @@ class Witness {
  public:
   explicit Witness(margay::Setup& setup)
       : runs_{reinterpret_cast<std::uint8_t*>(setup.arg<std::uintptr_t>("runs"))} {
+    setup.express();
     setup.reply_room_like_request();
     if (setup.arg("asks", false)) peer_ = setup.peer("p", 300, 300);
   }

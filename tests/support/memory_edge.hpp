@@ -42,6 +42,7 @@ class MemoryEdge : public nf::LateChecksum {
     unsigned count = 0;
     for (; count < arrivals.size() && !inbound_.empty(); inbound_.pop_front()) {
       auto packet = std::make_unique<Packet>(std::move(inbound_.front()));
+      packet->payload.reserve(packet->payload.size() + ring::kAlignment);  // A link may gather its padding.
       const nf::Message message{packet.get(), reinterpret_cast<const std::byte*>(packet->payload.data()),
                                 static_cast<std::uint32_t>(packet->payload.size()), packet->header_sum};
       arrivals[count++] = {message, packet->client, packet->service_port};

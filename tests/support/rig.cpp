@@ -42,9 +42,9 @@ Answer parse_answer(const std::string& datagram) {
 }
 
 Rig::Rig(const std::vector<std::string>& services, const std::vector<std::string>& rings,
-         const nf::MakePeer& make_peer)
+         const nf::MakePeer& make_peer, bool across_bus)
     : config_{config_of(services, rings)}, group_{config_, config_.groups.front(), edge_, make_peer} {
-  hosts_.emplace_back(config_, 0);
+  hosts_.emplace_back(config_, 0, across_bus);
   if (std::ranges::any_of(config_.groups.front().rings,
                           [](const config::Rings& each) { return each.host == 1; })) {
     hosts_.emplace_back(config_, 1);

@@ -29,7 +29,7 @@ class Rig {
  public:
   /// `services` has the keys of each beyond its port and framing, and `rings` those of the group's rings.
   Rig(const std::vector<std::string>& services, const std::vector<std::string>& rings,
-      const nf::MakePeer& make_peer = nf::make_peer);
+      const nf::MakePeer& make_peer = nf::make_peer, bool across_bus = false);
 
   /// Lends the host's workers to the group; by default over shm.
   void offer(std::size_t host_index, std::unique_ptr<nf::Link> link, bool flush);

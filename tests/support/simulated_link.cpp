@@ -15,43 +15,60 @@ SimulatedLink::SimulatedLink(std::span<std::byte> region, const ring::LinkLayout
       options_{options},
       random_{random},
       mirror_(region.size()),
+      landing_(std::size_t{nf::kMaxLooks} * ring::kMaxSlotBytes),
       done_(layout.workers.size()) {}
 
-SimulatedLink::WorkRequest& SimulatedLink::add(Verb verb, Piece whole) {
-  WorkRequest& request = queue_.emplace_back(WorkRequest{verb, whole, {}, false, false, {}});
+SimulatedLink::WorkRequest& SimulatedLink::add(Verb verb, std::vector<Piece> whole) {
+  WorkRequest& request = queue_.emplace_back(WorkRequest{verb, std::move(whole), {}, false, false, {}});
   cut(request);
   return request;
 }
 
 void SimulatedLink::cut(WorkRequest& request) {
-  const Piece whole = request.whole;
   request.left.clear();
-  for (std::size_t at = 0; at < whole.bytes;) {
-    const std::size_t bytes = 1 + below(whole.bytes - at);
-    request.left.push_back({whole.to + at, whole.from + at, bytes});
-    at += bytes;
+  for (const Piece whole : request.whole) {
+    for (std::size_t at = 0; at < whole.bytes;) {
+      const std::size_t bytes = 1 + below(whole.bytes - at);
+      request.left.push_back({whole.to + at, whole.from + at, bytes});
+      at += bytes;
+    }
   }
   std::shuffle(request.left.begin(), request.left.end(), random_);
 }
 
+void SimulatedLink::add_writes(const nf::Chain& chain) {
+  auto next = chain.pieces.begin();
+  for (const nf::Extent write : chain.writes) {
+    if (write.pieces > options_.most_pieces) throw std::logic_error{"a write has too many pieces"};
+    std::vector<Piece> whole;
+    std::byte* to = &region_[write.offset];
+    if (write.pieces == 0) whole.push_back({to, &mirror_[write.offset], write.bytes});
+    for (; whole.size() < write.pieces; to += next++->size())
+      whole.push_back({to, next->data(), next->size()});
+    pieces_gathered_ += write.pieces;
+    add(Verb::kWriteBatch, std::move(whole));
+  }
+}
+
 void SimulatedLink::post(const nf::Chain& chain, std::span<const ring::Counter> published) {
   constexpr std::size_t kCounter = sizeof(ring::Counter);
-  for (const nf::Extent batch : chain.writes) {
-    add(Verb::kWriteBatch, {&region_[batch.offset], &mirror_[batch.offset], batch.bytes});
-  }
-  if (chain.flush) add(Verb::kRead, {&flushed_, region_.data(), 1});
+  add_writes(chain);
+  if (chain.flush) add(Verb::kRead, {{&flushed_, region_.data(), 1}});
   if (chain.publish.count > 0) {
     const auto values = published.subspan(chain.publish.first, chain.publish.count);
     std::vector<ring::Counter> copy{values.begin(), values.end()};
     const Piece whole{&region_[published_at_ + chain.publish.first * kCounter],
                       reinterpret_cast<const std::byte*>(copy.data()), values.size_bytes()};
-    add(Verb::kWriteCounters, whole).copied = std::move(copy);
+    add(Verb::kWriteCounters, {whole}).copied = std::move(copy);
   }
   for (const nf::Extent batch : chain.reads)
-    add(Verb::kRead, {&mirror_[batch.offset], &region_[batch.offset], batch.bytes});
+    add(Verb::kRead, {{&mirror_[batch.offset], &region_[batch.offset], batch.bytes}});
+  for (const nf::Look& look : chain.looks)
+    add(Verb::kRead, {{look.to, &region_[look.slot.offset], look.slot.bytes}});
+  looks_ += chain.looks.size();
   if (chain.poll.count > 0) {
-    add(Verb::kRead, {reinterpret_cast<std::byte*>(&done_[chain.poll.first]),
-                      &region_[done_at_ + chain.poll.first * kCounter], chain.poll.count * kCounter});
+    add(Verb::kRead, {{reinterpret_cast<std::byte*>(&done_[chain.poll.first]),
+                       &region_[done_at_ + chain.poll.first * kCounter], chain.poll.count * kCounter}});
   }
   queue_.back().signalled = true;
 

@@ -24,6 +24,7 @@ class SimulatedLink final : public nf::Link {
     /// False models a GPU whose running kernels may see a counter before the batch that preceded it,
     /// until a READ pushes the batch in.
     bool orders_writes = true;
+    unsigned most_pieces = 0;
   };
 
   SimulatedLink(std::span<std::byte> region, const ring::LinkLayout& layout, Options options,
@@ -31,9 +32,15 @@ class SimulatedLink final : public nf::Link {
 
   /// Moves one piece, or completes one chain.
   void step();
+  [[nodiscard]] std::size_t looks() const { return looks_; }
+  [[nodiscard]] std::size_t pieces_gathered() const { return pieces_gathered_; }
   void break_down() { broken_ = true; }
 
   [[nodiscard]] std::byte* image() override { return mirror_.data(); }
+  [[nodiscard]] std::byte* landing() override { return landing_.data(); }
+  [[nodiscard]] unsigned most_pieces() const override { return options_.most_pieces; }
+  [[nodiscard]] bool can_gather(nf::Piece /*piece*/) const override { return true; }
+  void halt() override { break_down(); }
   [[nodiscard]] unsigned send_queue_depth() const override { return options_.send_queue_depth; }
   [[nodiscard]] std::span<const ring::Counter> done() const override { return done_; }
   /// Throws if the chain overruns the send queue.
@@ -51,7 +58,7 @@ class SimulatedLink final : public nf::Link {
 
   struct WorkRequest {
     Verb verb;
-    Piece whole;
+    std::vector<Piece> whole;
     std::vector<Piece> left;
     bool signalled = false;
     bool resent = false;
@@ -63,7 +70,8 @@ class SimulatedLink final : public nf::Link {
     std::vector<std::byte> bytes;
   };
 
-  WorkRequest& add(Verb verb, Piece whole);
+  WorkRequest& add(Verb verb, std::vector<Piece> whole);
+  void add_writes(const nf::Chain& chain);
   void cut(WorkRequest& request);
   void advance(WorkRequest& request);
   void land_delayed(std::size_t count);
@@ -76,7 +84,10 @@ class SimulatedLink final : public nf::Link {
   Options options_;
   std::mt19937& random_;
   std::vector<std::byte> mirror_;
+  std::vector<std::byte> landing_;
   std::vector<ring::Counter> done_;
+  std::size_t looks_ = 0;
+  std::size_t pieces_gathered_ = 0;
   std::byte flushed_{};
   std::deque<WorkRequest> queue_;
   std::deque<Delayed> delayed_;

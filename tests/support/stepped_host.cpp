@@ -4,7 +4,7 @@
 
 namespace margay::testing {
 
-SteppedHost::SteppedHost(const config::Config& config, std::size_t host_index)
+SteppedHost::SteppedHost(const config::Config& config, std::size_t host_index, bool across_bus)
     : memory_{host::open_cpu_device(config.hosts[host_index], config.idle)} {
   std::uint64_t end = 0;
   for (const config::Rings& rings : config.groups.front().rings) {
@@ -13,14 +13,17 @@ SteppedHost::SteppedHost(const config::Config& config, std::size_t host_index)
     const host::Instance& instance =
         instances_.emplace_back(host::instantiate(config, config.hosts[host_index], service, *memory_));
     for (unsigned i = 0; i < rings.count; ++i) {
+      const bool express = instance.manners.allows_express && i < service.express.workers;
+      const ring::Access access{
+          express ? ring::slot_bytes_for(instance.shape, service.express.max_body, {}) : 0, across_bus};
       const ring::WorkerLayout& layout =
-          layout_.workers.emplace_back(ring::place_rings(instance.shape, rings.bytes, end));
+          layout_.workers.emplace_back(ring::place_rings(instance.shape, rings.bytes, end, {}, access));
       Worker& worker = workers_.emplace_back();
       worker.instance = &instance;
       worker.by_flow = service.dispatch == config::Dispatch::kFlow;
       worker.state.spec = host::make_spec(instance, layout, *memory_);
       worker.state.spec.mailbox = &worker.mailbox;
-      worker.mailbox.has_envelopes = instance.shape.envelope_bytes;
+      host::prepare_mailbox(worker.mailbox, instance, layout);
       worker.state.spec.index = i;
       worker.on_chip = memory_->allocate(nullptr, worker.state.spec.on_chip_bytes);
     }
@@ -35,7 +38,7 @@ SteppedHost::SteppedHost(const config::Config& config, std::size_t host_index)
 void SteppedHost::lend() {
   for (std::size_t i = 0; i < workers(); ++i) {
     mailbox(i).order_to_serve(&region_[layout_.published_at + i * layout_.counter_stride], done_counter(i),
-                              workers_[i].by_flow);
+                              workers_[i].by_flow, true);
     turn(i);
   }
 }

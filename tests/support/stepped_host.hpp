@@ -10,7 +10,8 @@ namespace margay::testing {
 /// One host's workers for a config's first group, with no threads: the test gives each its turns.
 class SteppedHost {
  public:
-  SteppedHost(const config::Config& config, std::size_t host_index);
+  /// With `across_bus`, its layout is that of a GPU's workers.
+  SteppedHost(const config::Config& config, std::size_t host_index, bool across_bus = false);
 
   /// Starts every worker afresh, as for a new connection.
   void lend();
@@ -18,10 +19,14 @@ class SteppedHost {
 
   [[nodiscard]] std::size_t workers() const { return workers_.size(); }
   [[nodiscard]] host::MailboxWriter& mailbox(std::size_t worker) { return workers_[worker].writer; }
-  /// Requests in the batch that the worker's next turn would serve, if it has one.
+  /// Requests in the next batch of the worker's ring, if it has one.
   [[nodiscard]] std::optional<unsigned> next_batch(std::size_t worker) const;
   /// Where the results of that batch will be.
   [[nodiscard]] std::byte* next_results(std::size_t worker) const;
+  /// Whether its last turn served a request from its slot.
+  [[nodiscard]] bool served_express(std::size_t worker) const {
+    return workers_[worker].state.step == detail::Step::kExpress;
+  }
   [[nodiscard]] std::byte* done_counter(std::size_t worker) const {
     return &region_[layout_.done_at + worker * layout_.counter_stride];
   }

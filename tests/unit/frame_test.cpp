@@ -104,8 +104,9 @@ class Frames : public ::testing::Test {
     frame.resize(2048);
     const Send reply{nullptr, std::as_bytes(std::span{body}), {}, 0};
     auto* start = reinterpret_cast<std::byte*>(frame.data());
-    frame.resize(holds_ipv6(start) ? write_reply<Family::kIpv6>(start, reply, self, offload)
-                                   : write_reply<Family::kIpv4>(start, reply, self, offload));
+    frame.resize(holds_ipv6(start)
+                     ? write_reply<Family::kIpv6>(start, reply, ReplyStamp{reply}, self.mac, offload)
+                     : write_reply<Family::kIpv4>(start, reply, ReplyStamp{reply}, self.mac, offload));
     return frame;
   }
 

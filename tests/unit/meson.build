@@ -7,7 +7,8 @@ unit_tests = {
   'host': [[host_core], ['division_traps', 'placement', 'residency', 'safetensors', 'thread_plan']],
   'plan': [[plan_builder, highway], ['plan']],
   'loop': [[simulation, linux_group],
-           ['edge', 'group', 'many_lanes', 'rdma_choices', 'ring_protocol', 'send_plan', 'staging', 'stream']],
+           ['edge', 'express', 'group', 'large_bodies', 'many_lanes', 'rdma_choices', 'ring_protocol', 'send_plan',
+            'staging', 'stream']],
 }
 if dpdk.found()
   unit_tests += {'net': [[nf_dpdk], ['announcer', 'flow_plan', 'fragment_table', 'frame', 'numa', 'waiting_room']]}
@@ -41,8 +42,14 @@ foreach name, parts : unit_tests
   )
 endforeach
 
-test('layers', python,
-  args: [pytest, '--junit-xml', test_results / 'unit_layers.xml', files('test_layers.py')],
-  env: test_env,
-  suite: ['unit', 'scripts'],
-)
+foreach name : ['layers', 'rails']
+  test(name, python,
+    args: [pytest, '--junit-xml', test_results / f'unit_@name@.xml', files(f'test_@name@.py')],
+    env: test_env,
+    suite: ['unit', 'scripts'],
+    timeout: 120,
+  )
+endforeach
+
+# test_rails.py builds its own copy. This one is for the linters.
+executable('torn-slot', 'torn_slot.cpp', include_directories: shared_include, build_by_default: false)

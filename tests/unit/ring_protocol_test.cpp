@@ -14,27 +14,38 @@ struct Hardware {
   bool flush;
 };
 
+/// What the seeds came to use.
+struct Ways {
+  std::size_t looks = 0;
+  std::size_t pieces_gathered = 0;
+};
+
 /// Random rings, load and scheduling from one seed. Throws unless each request gets its own bytes back once.
-void simulate(unsigned seed, Hardware hardware) {
+Ways simulate(unsigned seed, Hardware hardware) {
   std::mt19937 random{seed};
   const auto below = [&](std::size_t bound) { return static_cast<unsigned>(random() % bound); };
-  const unsigned max_body = below(2) == 0 ? below(40) : below(600);
+  const unsigned max_body = below(2) == 0 ? below(40) : below(1200);
   const unsigned workers = below(8) == 0 ? 70 : 1 + below(4);
   const std::string ring_bytes =
       below(4) == 0 ? "" : fmt::format(", bytes: {}", ring::request_batch_bytes(1, max_body) + below(3000));
-  Rig rig{{fmt::format("name: s, kernel: echo, max_request: {}, batch: {}, dispatch: {}", 16 + max_body,
-                       1 + below(12), below(3) == 0 ? "flow" : "least_loaded")},
-          {fmt::format("service: s, host: a, count: {}{}", workers, ring_bytes)}};
+  Rig rig{{fmt::format("name: s, kernel: echo, max_request: {}, batch: {}, dispatch: {}, express: {{workers: "
+                       "{}, max_body: {}}}",
+                       16 + max_body, 1 + below(12), below(3) == 0 ? "flow" : "least_loaded", below(6),
+                       1 + below(config::Express::kMostBody))},
+          {fmt::format("service: s, host: a, count: {}{}", workers, ring_bytes)},
+          nf::make_peer,
+          below(2) == 0};
 
   const SimulatedLink::Options options{nf::kMinSendQueue + (below(2) == 0 ? below(4) : 250),
-                                       hardware.orders_writes};
+                                       hardware.orders_writes,
+                                       below(2) == 0 ? 0 : 2 + below(nf::kMaxPieces - 1)};
   auto owned_link =
       std::make_unique<SimulatedLink>(rig.host().region(), rig.host().layout(), options, random);
   SimulatedLink& link = *owned_link;
   rig.connect(0, std::move(owned_link), hardware.flush);
 
   constexpr unsigned kRequests = 300;
-  const unsigned window = 1 + below(100);
+  const unsigned window = 1 + below(below(2) == 0 ? 3 : 100);
   const unsigned link_speed = 1 + below(12);
   std::map<std::uint64_t, std::string> waiting;
   for (unsigned sent = 0, steps = 0; sent < kRequests || !waiting.empty(); ++steps) {
@@ -44,7 +55,7 @@ void simulate(unsigned seed, Hardware hardware) {
       for (char& byte : body) byte = static_cast<char>(random());
       waiting.emplace(rig.send(body, 0, static_cast<std::uint16_t>(1 + below(200))), body);
     }
-    if (below(2) == 0) rig.pass();
+    if (below(2) == 0) rig.pass(Duration{below(100)});
     for (unsigned moves = below(link_speed + 1); moves > 0; --moves) {
       link.step();
       const std::size_t worker = below(workers);
@@ -61,15 +72,21 @@ void simulate(unsigned seed, Hardware hardware) {
     if (steps > 2'000'000) throw std::logic_error{"the protocol stalled"};
   }
   if (rig.edge().packets_held() != 0) throw std::logic_error{"a packet was never given back"};
+  return {link.looks(), link.pieces_gathered()};
 }
 
 /// An emulator is too slow for all of them.
 const unsigned kSeeds = std::getenv("MARGAY_EMULATED") != nullptr ? 15 : 150;
 
 TEST(RingProtocol, EveryRequestGetsItsOwnReplyWhateverTheLinkDoes) {
+  Ways all;
   for (unsigned seed = 0; seed < kSeeds; ++seed) {
-    ASSERT_NO_THROW(simulate(seed, {.orders_writes = true, .flush = false})) << "seed " << seed;
+    Ways ways;
+    ASSERT_NO_THROW(ways = simulate(seed, {.orders_writes = true, .flush = false})) << "seed " << seed;
+    all = {all.looks + ways.looks, all.pieces_gathered + ways.pieces_gathered};
   }
+  EXPECT_GT(all.looks, 20 * kSeeds);
+  EXPECT_GT(all.pieces_gathered, kSeeds < 100 ? 0 : kSeeds);
 }
 
 TEST(RingProtocol, TheFlushMakesAGpuWithoutWriteOrderingSafe) {
@@ -157,6 +174,14 @@ TEST(Layout, ADpuRefusesOneThatWouldTakeItOutsideItsRings) {
            [](auto&, auto& worker) { worker.requests.batch_cap = worker.requests.bytes + 16; },
            [](auto&, auto& worker) { worker.replies.batch_cap = 16; },
            [](auto&, auto& worker) { worker.shape.max_batch = 0; },
+           [](auto&, auto& worker) { worker.access.slot_bytes = 128; },  // Over the next worker's ring.
+           [](auto& layout, auto&) { layout.links[0].workers[1].access.slot_bytes = 128; },
+           [](auto&, auto& worker) { worker.access.slot_bytes = 1U << 31U; },
+           [](auto& layout, auto&) { layout.links[0].bell_at = 64; },  // Its counters are packed.
+           [](auto& layout, auto&) {
+             layout.links[0].counter_stride = 16;
+             layout.links[0].bell_at = layout.region_bytes;
+           },
            [](auto&, auto& worker) { worker.shape.room_bytes = ~0U - 50; },
        }) {
     ring::Layout layout = sound_layout();

@@ -29,6 +29,7 @@ from .serving import Setup
 
 BASE, LARGE = "1 worker", "1 worker, 798 bytes"
 SETUPS = {"256 workers": Setup(workers=256), BASE: Setup(), "32 services": Setup(services=32)}
+MOST_INSTRUCTIONS = 400
 MOST_RATIO = 1.5
 MOST_SHED = 0.02
 # Requests that the lcore can hold while something else has the host's CPU for a moment.
@@ -82,7 +83,15 @@ def measure(plan: Plan) -> list[Figure]:
     chores = {name: [each.housekeeping for each in counts[name]] for name in SETUPS}
     times = {name: [1e9 / run.rate for run in runs[name]] for name in runs}
     return [
-        *(Figure(f"margay, {name}", own[name], unit="instructions a request") for name in own),
+        *(
+            Figure(
+                f"margay, {name}",
+                own[name],
+                at_most=MOST_INSTRUCTIONS if name == BASE else None,
+                unit="instructions a request",
+            )
+            for name in own
+        ),
         *(Figure(f"net_pcap, {name}", driver[name], unit="instructions a request") for name in driver),
         *_against_base(own, "ratio of instructions", MOST_RATIO),
         *(Figure(f"margay, {name}", chores[name], unit="housekeeping instructions a ms") for name in chores),

@@ -31,6 +31,7 @@ BENCHMARKS = {
     "lcore-cost": Benchmark("The lcore's cost a request, with many workers or services", 3, 1),
     "overload": Benchmark("Goodput at ten times capacity, beside its peak", 1, 60),
     "reload": Benchmark("The longest silence in a reload and after a fault, beside a restart", 15, 1),
+    "sparse": Benchmark("A call after 100 ms of quiet, beside one to programs that poll", 5, 3),
     "idle": Benchmark("CPU used when idle", 3, 1),
     "memory": Benchmark("Memory at 1, 10 and 100 times the usual workers", 2, 1),
     "verbs": Benchmark("Work requests and doorbells on the verbs link", 2, 3),

@@ -26,7 +26,10 @@ UNBATCHED = {
     "batch: 1, 64 workers": Setup(workers=64, service_keys={"batch": 1}),
     "batch: 1": Setup(service_keys={"batch": 1}),
 }
-LEAST_RATIOS = {(64, CSUM): 0.8, (798, CSUM): 1.3}
+# By the bytes of a frame: the smallest, and those with payloads of 64 and 798.
+SMALLEST = 64
+SIZES = {SMALLEST: "64-byte frames", 106: "64-byte payloads", 840: "798-byte payloads"}
+LEAST_RATIOS = {(SMALLEST, CSUM): 0.8, (106, CSUM): 1.0, (840, CSUM): 1.7}
 
 
 def _margay_rate(plan: Plan, setup: Setup, requests: Path) -> float:
@@ -44,7 +47,7 @@ def _contenders(plan: Plan, frame_bytes: int) -> dict[str, Callable[[], float]]:
         "margay": partial(_margay_rate, plan, Setup(), requests),
     }
     for name, setup in UNBATCHED.items():
-        if frame_bytes == 64:
+        if frame_bytes == SMALLEST:
             checked = traffic.checked_requests(plan, setup, frame_bytes)
             contenders[name] = partial(_margay_rate, plan, setup, checked)
     return contenders
@@ -52,17 +55,15 @@ def _contenders(plan: Plan, frame_bytes: int) -> dict[str, Callable[[], float]]:
 
 def measure(plan: Plan) -> list[Figure]:
     figures, comparisons = [], []
-    for size in (64, 798):
+    for size, label in SIZES.items():
         rates = plan.interleave(_contenders(plan, size))
         for name, values in rates.items():
-            figures.append(Figure(name, [rate / 1e6 for rate in values], unit=f"million/s at {size} bytes"))
+            figures.append(Figure(name, [rate / 1e6 for rate in values], unit=f"million/s, {label}"))
         ours = rates.pop("margay")
         for name, theirs in rates.items():
             least, unit = (
                 LEAST_RATIOS.get((size, name)),
                 "gain from batching" if name in UNBATCHED else "ratio",
             )
-            comparisons.append(
-                Figure(f"margay / {name}, {size} bytes", ratios(ours, theirs), least, unit=unit)
-            )
+            comparisons.append(Figure(f"margay / {name}, {label}", ratios(ours, theirs), least, unit=unit))
     return figures + comparisons

@@ -13,8 +13,8 @@ std::size_t answer_ping(std::span<std::byte> frame, const Identity& self) {
   std::byte* ip = frame.data() + kEthernetBytes;
   std::byte* message = ip + (ipv6 ? kIpv6Bytes : kIpBytes);
   std::memmove(message, request.payload.data(), bytes);
-  turn_ethernet_around(frame.data(), self);
-  ipv6 ? turn_ipv6_around(ip, IPPROTO_ICMPV6, bytes) : turn_ip_around(ip, IPPROTO_ICMP, bytes, true);
+  turn_ethernet_around(frame.data(), self.mac);
+  ipv6 ? turn_ipv6_around(ip, IPPROTO_ICMPV6, bytes) : turn_ip_around(ip, {IPPROTO_ICMP, bytes}, true);
 
   message[0] = static_cast<std::byte>(ipv6 ? ICMP6_ECHO_REPLY : ICMP_ECHOREPLY);
   write16(message + 2, 0);
@@ -23,9 +23,11 @@ std::size_t answer_ping(std::span<std::byte> frame, const Identity& self) {
 }
 
 std::size_t write_reply_headers(std::byte* frame, const Send& reply, const Identity& self) {
+  const bool ipv6 = holds_ipv6(frame);
   // No port sums a datagram over several frames.
-  return holds_ipv6(frame) ? turn_udp_around<Family::kIpv6, Body::kSummed>(frame, reply, self)
-                           : turn_udp_around<Family::kIpv4, Body::kSummed>(frame, reply, self);
+  ipv6 ? turn_udp_around<Family::kIpv6, Body::kSummed>(frame, reply, ReplyStamp{reply}, self.mac)
+       : turn_udp_around<Family::kIpv4, Body::kSummed>(frame, reply, ReplyStamp{reply}, self.mac);
+  return (ipv6 ? kIpv6HeadersBytes : kHeadersBytes) + reply.header_bytes;
 }
 
 }  // namespace margay::nf

@@ -5,27 +5,39 @@
 /// Writes each answer over the frame that asked for it, and so from the address that was asked.
 namespace margay::nf {
 
-inline void turn_ethernet_around(std::byte* frame, const Identity& self) {
-  store(frame, load<std::uint64_t>(frame + self.mac.size()));  // Our address covers its last two bytes.
-  std::memcpy(frame + self.mac.size(), self.mac.data(), self.mac.size());
+inline constexpr std::uint64_t kIpv4WithNoOptions = 0x45;
+
+inline void turn_ethernet_around(std::byte* frame, const config::MacAddress& own) {
+  store(frame, load<std::uint64_t>(frame + own.size()));  // Our address covers its last two bytes.
+  std::memcpy(frame + own.size(), own.data(), own.size());
 }
 
-/// Makes a request's header that of its answer, with no options. It is built and summed as three words, since
+/// The part of an answer's IPv4 header that its request has no say in.
+struct IpStamp {
+  [[gnu::always_inline]] IpStamp(std::uint8_t protocol, std::size_t payload_bytes)
+      : first{kIpv4WithNoOptions |
+              std::uint64_t{htobe16(static_cast<std::uint16_t>(kIpBytes + payload_bytes))} << 16U |
+              kDontFragment},
+        hops_and_protocol{static_cast<std::uint16_t>(kHopLimit | protocol << 8U)},
+        sum{first + hops_and_protocol} {}
+
+  /// A datagram that cannot be fragmented needs no id (RFC 6864).
+  static constexpr std::uint64_t kDontFragment = std::uint64_t{0x40} << 48U;
+
+  std::uint64_t first;
+  std::uint16_t hops_and_protocol;
+  std::uint64_t sum;
+};
+
+/// Makes a request's header that of its answer, with no options. It is summed from what is stored, since
 /// reading single fields back so soon would stall.
-[[gnu::always_inline]] inline void turn_ip_around(std::byte* ip, std::uint8_t protocol,
-                                                  std::size_t payload_bytes, bool with_checksum) {
-  constexpr std::uint64_t kIpv4WithNoOptions = 0x45;
+[[gnu::always_inline]] inline void turn_ip_around(std::byte* ip, const IpStamp& stamp, bool with_checksum) {
   constexpr std::uint64_t kDscpBits = 0xFC00;
-  // A datagram that cannot be fragmented needs no id (RFC 6864).
-  constexpr std::uint64_t kDontFragment = std::uint64_t{0x40} << 48U;
-  const std::uint64_t length = htobe16(static_cast<std::uint16_t>(kIpBytes + payload_bytes));
-  const std::uint64_t first =
-      kIpv4WithNoOptions | (load<std::uint16_t>(ip) & kDscpBits) | length << 16U | kDontFragment;
-  const std::uint32_t second = kHopLimit | std::uint32_t{protocol} << 8U;
+  const std::uint64_t dscp = load<std::uint32_t>(ip) & kDscpBits;
   const std::uint64_t addresses = std::rotl(load<std::uint64_t>(ip + 12), 32);
-  const std::uint32_t checksum = with_checksum ? Sum{first + second}.add(addresses).checksum() : 0;
-  store(ip, first);
-  store(ip + 8, second | checksum << 16U);
+  store(ip, stamp.first | dscp);
+  store(ip + 8, stamp.hops_and_protocol);
+  store(ip + 10, with_checksum ? Sum{stamp.sum + dscp}.add(addresses).checksum() : std::uint16_t{0});
   store(ip + 12, addresses);
 }
 
@@ -47,50 +59,69 @@ enum class Body : std::uint8_t { kCopied, kCopiedAndSummed, kSummed };
 template <Family kFamily>
 inline constexpr unsigned kIpBytesOf = kFamily == Family::kIpv4 ? kIpBytes : kIpv6Bytes;
 
-/// Returns the length of the headers, the framing's included.
+/// What follows from a reply's lengths alone, and so serves for a run of replies.
+struct ReplyStamp {
+  [[gnu::always_inline]] explicit ReplyStamp(const Send& reply)
+      : header_bytes{reply.header_bytes},
+        body_bytes{reply.body.size()},
+        udp_bytes{kUdpBytes + header_bytes + body_bytes},
+        udp_length{htobe16(static_cast<std::uint16_t>(udp_bytes))},
+        udp_sum{(IPPROTO_UDP << 8U) + std::uint64_t{udp_length}},
+        ip{IPPROTO_UDP, udp_bytes} {}
+
+  [[nodiscard]] bool suits(const Send& reply) const {
+    return reply.body.size() == body_bytes && reply.header_bytes == header_bytes;
+  }
+
+  std::uint32_t header_bytes;
+  std::size_t body_bytes;
+  std::size_t udp_bytes;
+  std::uint16_t udp_length;  ///< In network order.
+  std::uint64_t udp_sum;     ///< Of the pseudo-header, but for its addresses.
+  IpStamp ip;
+};
+
 template <Family kFamily, Body kBody>
-[[gnu::always_inline]] inline std::size_t turn_udp_around(std::byte* frame, const Send& reply,
-                                                          const Identity& self) {
-  constexpr std::size_t kUdpEnd = kEthernetBytes + kIpBytesOf<kFamily> + kUdpBytes;
-  std::byte* ip = frame + kEthernetBytes;
-  const std::span<const std::byte> body = reply.body;
-  const std::size_t headers_bytes = kUdpEnd + reply.header_bytes;
-  const std::size_t udp_bytes = kUdpBytes + reply.header_bytes + body.size();
-  const std::uint16_t length = htobe16(static_cast<std::uint16_t>(udp_bytes));
-  auto ports = load<std::uint32_t>(ip + kIpBytesOf<kFamily>);
+[[gnu::always_inline]] inline void turn_udp_around(std::byte* frame, const Send& reply,
+                                                   const ReplyStamp& stamp, const config::MacAddress& own) {
+  std::byte* const ip = frame + kEthernetBytes;
+  std::byte* const udp = ip + kIpBytesOf<kFamily>;
+  auto ports = load<std::uint32_t>(udp);
   Sum sum;
   if constexpr (kFamily == Family::kIpv4) {
-    if (ip_header_bytes(ip) != kIpBytes) [[unlikely]]
+    if (read8(ip) != kIpv4WithNoOptions) [[unlikely]]
       ports = load<std::uint32_t>(ip + ip_header_bytes(ip));
-    sum = pseudo_header_sum(load<std::uint64_t>(ip + 12), length);
-    turn_ethernet_around(frame, self);
-    turn_ip_around(ip, IPPROTO_UDP, udp_bytes, kBody != Body::kCopied);
+    sum = Sum{stamp.udp_sum}.add(load<std::uint64_t>(ip + 12));
+    turn_ip_around(ip, stamp.ip, kBody != Body::kCopied);
   } else {
     if (read8(ip + 6) != IPPROTO_UDP) [[unlikely]]
       ports = load<std::uint32_t>(ip + ipv6_payload_offset(ip));
-    sum = pseudo_header_sum(ip, IPPROTO_UDP, length);
-    turn_ethernet_around(frame, self);
-    turn_ipv6_around(ip, IPPROTO_UDP, udp_bytes);
+    sum = pseudo_header_sum(ip, IPPROTO_UDP, stamp.udp_length);
+    turn_ipv6_around(ip, IPPROTO_UDP, stamp.udp_bytes);
   }
-  const std::uint64_t udp = std::rotl(ports, 16) | std::uint64_t{length} << 32U;
+  turn_ethernet_around(frame, own);
+  const std::uint64_t udp_header = std::rotl(ports, 16) | std::uint64_t{stamp.udp_length} << 32U;
+  store(udp, udp_header);
+  if constexpr (kBody != Body::kCopied) sum.add(udp_header);
 
   // All of the framing's header, which ends in zeros; the body covers the rest.
-  if (reply.header_bytes > 0) {
-    std::memcpy(frame + kUdpEnd, reply.header.data(), reply.header.size());
+  if (stamp.header_bytes > 0) {
+    std::memcpy(udp + kUdpBytes, reply.header.data(), reply.header.size());
     if constexpr (kBody != Body::kCopied)
       sum.add(load<std::uint64_t>(reply.header.data())).add(load<std::uint64_t>(&reply.header[8]));
   }
-  std::uint64_t checksum = 0;
+  const std::span<const std::byte> body{reply.body.data(), stamp.body_bytes};
+  std::byte* const body_place = udp + kUdpBytes + stamp.header_bytes;
   if constexpr (kBody == Body::kCopied) {
-    if (!body.empty()) std::memcpy(frame + headers_bytes, body.data(), body.size());
-    checksum = sum.folded();
+    if (!body.empty()) std::memcpy(body_place, body.data(), body.size());
+    store(udp + 6, sum.folded());
   } else {
-    kBody == Body::kSummed ? sum.add(body) : sum.add_and_copy(body, frame + headers_bytes);
-    checksum = sum.add(udp).checksum();
-    if (checksum == 0) checksum = 0xFFFF;  // Zero would say that there is none (RFC 768).
+    const std::uint16_t checksum =
+        (kBody == Body::kSummed ? sum.add(body) : sum.add_and_copy(body, body_place)).checksum();
+    store(udp + 6, checksum);
+    if (checksum == 0) [[unlikely]]
+      store(udp + 6, std::uint16_t{0xFFFF});  // Zero would say that there is none (RFC 768).
   }
-  store(ip + kIpBytesOf<kFamily>, udp | checksum << 48U);
-  return headers_bytes;
 }
 
 /// Turns a frame that parsed as kPing into its answer, in place. Returns the answer's length.
@@ -100,9 +131,11 @@ std::size_t answer_ping(std::span<std::byte> frame, const Identity& self);
 /// for which the buffer must have room. With `offload`, the checksums are left as a DPDK port wants them.
 template <Family kFamily>
 [[gnu::always_inline]] inline std::size_t write_reply(std::byte* frame, const Send& reply,
-                                                      const Identity& self, bool offload) {
-  return reply.body.size() + (offload ? turn_udp_around<kFamily, Body::kCopied>(frame, reply, self)
-                                      : turn_udp_around<kFamily, Body::kCopiedAndSummed>(frame, reply, self));
+                                                      const ReplyStamp& stamp, const config::MacAddress& own,
+                                                      bool offload) {
+  offload ? turn_udp_around<kFamily, Body::kCopied>(frame, reply, stamp, own)
+          : turn_udp_around<kFamily, Body::kCopiedAndSummed>(frame, reply, stamp, own);
+  return kEthernetBytes + kIpBytesOf<kFamily> + stamp.udp_bytes;
 }
 
 /// The same for a reply that is to be fragmented, but leaves out the body. Returns the length of the headers,

@@ -42,12 +42,18 @@ class Sum {
   explicit Sum(std::uint64_t word) : sum_{word} {}
 
   Sum& add(std::uint64_t word) {
+#ifdef __x86_64__
+    asm("addq %1, %0; adcq $0, %0" : "+r"(sum_) : "rme"(word) : "cc");  // GCC makes three instructions of it.
+#else
     const bool carry = __builtin_add_overflow(sum_, word, &sum_);
     sum_ += carry ? 1 : 0;
+#endif
     return *this;
   }
 
   Sum& add(std::span<const std::byte> data) { return take<false>(data, nullptr); }
+  /// Whether so many bytes are summed a word at a time, with no call.
+  static bool goes_by_words(std::size_t bytes) { return bytes - kWord <= kMostInWords - kWord; }
   /// Copies the data too, in the same pass.
   Sum& add_and_copy(std::span<const std::byte> data, std::byte* to) { return take<true>(data, to); }
 
@@ -68,48 +74,47 @@ class Sum {
   static constexpr std::size_t kBlock = 32;
 
  private:
+  static constexpr std::size_t kWord = 8;
+  static constexpr std::size_t kMostInWords = 96;
+
   /// For whole blocks, of 128 KiB at most.
   static std::uint64_t sum_blocks(const std::byte* from, std::size_t bytes);
   static std::uint64_t copy_blocks(const std::byte* from, std::size_t bytes, std::byte* to);
 
   template <bool kCopy>
   [[gnu::always_inline]] Sum& take(std::span<const std::byte> data, std::byte* to) {
-    const std::byte* from = data.data();
-    const std::size_t bytes = data.size();
-    const auto word_at = [&](std::size_t at, auto word) -> std::uint64_t {
-      word = load<decltype(word)>(from + at);
-      if constexpr (kCopy) store(to + at, word);
-      return word;
-    };
-    if (bytes < 16) [[unlikely]] {
-      std::size_t at = 0;
-      if (bytes >= 8) add(word_at(std::exchange(at, 8), std::uint64_t{}));
-      for (; at < bytes; ++at) add(word_at(at, std::uint8_t{}) << 8 * (at % 8));
+    if (goes_by_words(data.size())) [[likely]]
+      return take_words<kCopy>(data, to);
+    if (data.size() < kWord) {
+      for (std::size_t at = 0; at < data.size(); ++at) add(move<kCopy, std::uint8_t>(data, at, to) << 8 * at);
       return *this;
     }
-    const auto add_pair = [&](std::size_t at) {
-      add(word_at(at, std::uint64_t{})).add(word_at(at + 8, std::uint64_t{}));
-    };
-    std::size_t at = 0;
-    if (bytes <= kBlock) [[likely]] {
-      add_pair(std::exchange(at, 16));
-    } else {
-      if (bytes > 2 * kBlock) {
-        at = bytes / kBlock * kBlock;
-        add(kCopy ? copy_blocks(from, at, to) : sum_blocks(from, at));
-      }
-      for (; at + 16 < bytes; at += 16) add_pair(at);
-    }
-    // The last 16 bytes, less those that are summed already. At an odd offset, their sum has its bytes
-    // swapped.
-    const std::byte* mask = kZerosThenOnes.data() + (bytes - at);
-    const Sum last = Sum{word_at(bytes - 16, std::uint64_t{}) & load<std::uint64_t>(mask)}.add(
-        word_at(bytes - 8, std::uint64_t{}) & load<std::uint64_t>(mask + 8));
-    return add(std::rotl(last.sum_, static_cast<int>(8 * bytes)));
+    // Blocks take all but the last 8 to 39 bytes.
+    const std::size_t in_blocks = (data.size() - kWord) / kBlock * kBlock;
+    add(kCopy ? copy_blocks(data.data(), in_blocks, to) : sum_blocks(data.data(), in_blocks));
+    return take_words<kCopy, kBlock + kWord>(data.subspan(in_blocks), kCopy ? to + in_blocks : to);
   }
 
-  static constexpr auto kZerosThenOnes =
-      std::bit_cast<std::array<std::byte, 32>>(std::array<std::int64_t, 4>{0, 0, -1, -1});
+  /// For at least a word.
+  template <bool kCopy, std::size_t kMost = kMostInWords>
+  [[gnu::always_inline]] Sum& take_words(std::span<const std::byte> data, std::byte* to) {
+    // The last word is loaded so that it ends with the data, and is shifted back to its place.
+    add(move<kCopy, std::uint64_t>(data, data.size() - kWord, to) >> (-8 * data.size()) % 64);
+#pragma GCC unroll 16
+    for (std::size_t at = 0; at < kMost - kWord; at += kWord) {
+      if (data.size() <= at + kWord) break;
+      add(move<kCopy, std::uint64_t>(data, at, to));
+    }
+    return *this;
+  }
+
+  template <bool kCopy, class Word>
+  [[gnu::always_inline]] static std::uint64_t move(std::span<const std::byte> data, std::size_t at,
+                                                   std::byte* to) {
+    const auto word = load<Word>(data.data() + at);
+    if constexpr (kCopy) store(to + at, word);
+    return word;
+  }
 
   std::uint64_t sum_ = 0;
 };

@@ -80,17 +80,25 @@ Received DpdkEdge::receive_burst(std::span<Arrival, kBurst> arrivals, EdgeCounte
   std::array<rte_mbuf*, kBurst> buffer;  // NOLINT(*-member-init): the burst fills what it reports
   const unsigned count = rte_eth_rx_burst(queue_.port, queue_.index, buffer.data(), kBurst);
   const auto packets = std::span{buffer}.first(count);
+#pragma GCC unroll 4
   for (const rte_mbuf* packet : packets) prefetch_frame(packet);
 
   Arrival* next = arrivals.data();
-  for (rte_mbuf* packet : packets) {
-    // Where no tag is expected, one that is still in the frame makes it other than plain.
-    const bool on_our_vlan = vlan_ ? take_vlan(*packet) == *vlan_ : !tag_was_stripped(*packet);
-    next->message.handle = packet;
-    if (!on_our_vlan || !plain_.read(frame_of(*packet), vouched_for(*packet), *next)) [[unlikely]] {
-      if (!take_frame(packet, *next, counters)) continue;
+  const auto read_all = [&](auto on_our_vlan) {
+    for (rte_mbuf* packet : packets) {
+      next->message.handle = packet;
+      if (!on_our_vlan(*packet) || !plain_.read(frame_of(*packet), vouched_for(*packet), *next))
+          [[unlikely]] {
+        if (!take_frame(packet, *next, counters)) continue;
+      }
+      ++next;
     }
-    ++next;
+  };
+  if (vlan_) {
+    read_all([id = *vlan_](rte_mbuf& packet) { return take_vlan(packet) == id; });
+  } else {
+    // A tag that is still in the frame makes it other than plain.
+    read_all([](const rte_mbuf& packet) { return !tag_was_stripped(packet); });
   }
   return {static_cast<unsigned>(next - arrivals.data()), count};
 }

@@ -31,16 +31,21 @@ void count_as_lost(ServiceLedger& account) {
   ++account.dropped[Drop::kTxFull];
 }
 
-/// False if the reply outgrows a frame.
+template <Family kFamily>
+bool outgrows_a_frame(const ReplyStamp& stamp, std::size_t mtu) {
+  return stamp.udp_bytes > mtu - kIpBytesOf<kFamily>;
+}
+
+/// False if the reply outgrows a frame over IPv6. Over IPv4 it must not.
 template <Family kFamily, bool kOffload>
-[[gnu::always_inline]] inline bool write_over_request(const Send& send, const Identity& self,
-                                                      std::size_t mtu) {
-  if (send.size() > mtu - kIpBytesOf<kFamily> - kUdpBytes) [[unlikely]]
+[[gnu::always_inline]] inline bool write_over_request(const Send& send, const ReplyStamp& stamp,
+                                                      const config::MacAddress& mac, std::size_t mtu) {
+  if (kFamily == Family::kIpv6 && outgrows_a_frame<kFamily>(stamp, mtu)) [[unlikely]]
     return false;
   rte_mbuf& packet = *mbuf_of(send.handle);
   if (packet.nb_segs > 1) [[unlikely]]
     cut_chain(packet);
-  set_length(packet, write_reply<kFamily>(data_of(packet), send, self, kOffload));
+  set_length(packet, write_reply<kFamily>(data_of(packet), send, stamp, mac, kOffload));
   if constexpr (kOffload) {
     packet.ol_flags =
         RTE_MBUF_F_TX_UDP_CKSUM |
@@ -71,21 +76,28 @@ template <bool kOffload, bool kOnlyIpv4Senders>
 [[gnu::noinline]] std::size_t FrameSender::frame_in_place(std::span<const Send> sends,
                                                           rte_mbuf** frames) const {
   const std::size_t mtu = queue_.self.network.mtu;
+  const config::MacAddress mac = queue_.self.mac;
+#pragma GCC unroll 4
   for (const Send& send : sends) {
     rte_prefetch0(send.handle);
     prefetch_frame(mbuf_of(send.handle));
   }
   rte_mbuf** next = frames;
-  for (const Send& send : sends) {
-    rte_mbuf* packet = *next = mbuf_of(send.handle);
-    if (!kOnlyIpv4Senders && !route(send)) [[unlikely]]
-      break;
-    const bool written = kOnlyIpv4Senders || !holds_ipv6(data_of(*packet))
-                             ? write_over_request<Family::kIpv4, kOffload>(send, queue_.self, mtu)
-                             : write_over_request<Family::kIpv6, kOffload>(send, queue_.self, mtu);
-    if (!written) [[unlikely]]
-      break;
-    ++next;
+  for (auto send = sends.begin(); send != sends.end();) {
+    // Most services give replies of one size, so a stamp usually serves for all.
+    const ReplyStamp stamp{*send};
+    if (outgrows_a_frame<Family::kIpv4>(stamp, mtu)) break;
+    do {
+      rte_mbuf* packet = *next = mbuf_of(send->handle);
+      if (!kOnlyIpv4Senders && !route(*send)) [[unlikely]]
+        return static_cast<std::size_t>(next - frames);
+      const bool written = kOnlyIpv4Senders || !holds_ipv6(data_of(*packet))
+                               ? write_over_request<Family::kIpv4, kOffload>(*send, stamp, mac, mtu)
+                               : write_over_request<Family::kIpv6, kOffload>(*send, stamp, mac, mtu);
+      if (!written) [[unlikely]]
+        return static_cast<std::size_t>(next - frames);
+      ++next;
+    } while (++send != sends.end() && stamp.suits(*send));
   }
   return static_cast<std::size_t>(next - frames);
 }

@@ -25,6 +25,11 @@ struct LateChecksum {
       if (header_bytes > 0) sum.add(bytes.first(header_bytes));
       return sum.sound();
     } else {
+      if (message.unconfirmed != 0 && Sum::goes_by_words(body.size())) [[likely]] {
+        Sum sum{message.unconfirmed};
+        if (header_bytes > 0) sum.add(bytes.first(header_bytes));
+        return sum.add_and_copy(body, to).sound();
+      }
       copy(body, to);
       return intact(message);
     }

@@ -35,19 +35,17 @@ class PlainFrameReader {
   [[gnu::always_inline]] bool read_over_ipv4(std::span<const std::byte> frame, Vouched vouched,
                                              Arrival& arrival) const {
     // As words that are loaded little-endian.
-    constexpr std::uint32_t kIpv4WithNoOptions = 0x45'0008;
+    constexpr std::uint32_t kPlainIpv4 = 0x45'0008;
     constexpr std::uint32_t kFragmentAndProtocolBits = 0xFF00'FF3F;
     constexpr std::uint32_t kWholeUdp = IPPROTO_UDP << 24U;
     const std::byte* ip = frame.data() + kEthernetBytes;
     const std::byte* udp = ip + kIpBytes;
     const auto addresses = load<std::uint64_t>(ip + 12);
-    const auto udp_length = load<std::uint16_t>(udp + 4);
-    const std::size_t udp_bytes = be16toh(udp_length);
-    if (has_refused_source(frame.data()) ||
-        (load<std::uint32_t>(ip - 2) & 0xFF'FFFFU) != kIpv4WithNoOptions ||
+    const std::size_t udp_bytes = be32toh(load<std::uint32_t>(udp + 4)) >> 16U;
+    if (has_refused_source(frame.data()) || (load<std::uint32_t>(ip - 2) & 0xFF'FFFFU) != kPlainIpv4 ||
         (load<std::uint32_t>(ip + 6) & kFragmentAndProtocolBits) != kWholeUdp ||
-        read16(ip + 2) != kIpBytes + udp_bytes || udp_bytes < kUdpBytes ||
-        kEthernetBytes + kIpBytes + udp_bytes > frame.size()) [[unlikely]] {
+        (read32(ip) & 0xFFFFU) != kIpBytes + udp_bytes ||
+        udp_bytes - kUdpBytes > frame.size() - kHeadersBytes) [[unlikely]] {
       return false;
     }
     if (!vouched.ip) [[likely]] {
@@ -55,8 +53,10 @@ class PlainFrameReader {
         return false;
     }
     const bool summed = !vouched.udp && load<std::uint16_t>(udp + 6) != 0;
-    arrival.message.unconfirmed =
-        summed ? pseudo_header_sum(addresses, udp_length).add(load<std::uint64_t>(udp)).halved() : 0;
+    arrival.message.unconfirmed = summed ? pseudo_header_sum(addresses, load<std::uint16_t>(udp + 4))
+                                               .add(load<std::uint64_t>(udp))
+                                               .halved()
+                                         : 0;
     describe_udp(udp, udp_bytes, IpAddress::v4(be32toh(static_cast<std::uint32_t>(addresses))), arrival);
     return true;
   }
@@ -66,8 +66,9 @@ class PlainFrameReader {
                                                   const IpAddress& source, Arrival& arrival) {
     arrival.message.data = udp + kUdpBytes;
     arrival.message.size = static_cast<std::uint32_t>(udp_bytes - kUdpBytes);
-    arrival.sender = {source, read16(udp)};
-    arrival.service_port = read16(udp + 2);
+    const std::uint32_t ports = read32(udp);
+    arrival.sender = {source, static_cast<std::uint16_t>(ports >> 16U)};
+    arrival.service_port = static_cast<std::uint16_t>(ports);
     arrival.receipt = Receipt::kWhole;
     arrival.multicast = false;
   }

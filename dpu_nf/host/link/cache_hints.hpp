@@ -53,9 +53,9 @@ class ReplyBatch {
     return {start_ + ticket.room_at, result.bytes()};
   }
   /// For a sound and short result. The bytes are fetched now, and read when the pass sends them.
-  [[nodiscard]] std::span<const std::byte> reply(const ring::Ticket& ticket, ring::Result result) const {
+  [[nodiscard]] std::span<const std::byte> reply(const ring::Ticket& ticket, std::uint32_t bytes) const {
     __builtin_prefetch(start_ + ticket.room_at);
-    return {start_ + ticket.room_at, result.reply_bytes};
+    return {start_ + ticket.room_at, bytes};
   }
 
  private:

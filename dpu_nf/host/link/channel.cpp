@@ -19,17 +19,22 @@ Channel::Channel(std::unique_ptr<Link> link, const ring::LinkLayout& layout, con
     : link_{std::move(link)},
       image_{link_->image()},
       in_place_{link_->in_place()},
+      most_pieces_{link_->most_pieces()},
       options_{options},
       torn_(layout.workers.size()),
       published_(layout.workers.size(), ring::Counter::of(options.first_count)),
       busy_((layout.workers.size() + kWordBits - 1) / kWordBits),
-      to_write_{most_batches(layout) + kSlicesWritten},
+      to_write_{most_batches(layout) + kSlicesWritten + (gathers() ? kMostPiecesQueued : 0)},
+      pieces_{gathers() ? kMostPiecesQueued : 0},
+      borrowing_{most_batches(layout)},
       flushing_{most_batches(layout)},
       to_read_{most_batches(layout) + 1},
       reading_{most_batches(layout)},
-      chain_writes_(most_batches(layout) + kSlicesWritten),
+      chain_writes_(most_batches(layout) + kSlicesWritten + (gathers() ? kMostPiecesQueued : 0)),
       chain_reads_(most_batches(layout) + 1),
+      express_{layout, *link_, options.lost_after},
       send_queue_room_{link_->send_queue_depth()} {
+  if (gathers()) chain_pieces_.reserve(kMostPiecesQueued);
   for (const ring::WorkerLayout& worker : layout.workers)
     rings_.emplace_back(worker, image_, options.first_count);
 }
@@ -43,11 +48,44 @@ std::span<const std::byte> Channel::replies_to_fetch() const {
 
 BatchPrefetcher Channel::prefetcher_for(std::uint32_t worker) const {
   const RingPair& rings = rings_[worker];
-  const auto& [shape, requests, replies] = rings.layout();
+  const auto& [shape, requests, replies, access] = rings.layout();
   // Under load the next batch is like the last one.
   const std::uint32_t last = rings.latest().request_bytes;
-  const std::uint32_t cached = streams(last) ? ring::request_table_bytes(shape.max_batch) : last;
+  const std::uint32_t cached = streams(rings, last) ? ring::request_table_bytes(shape.max_batch) : last;
   return BatchPrefetcher{{rings.next_batch(), std::min({cached, requests.batch_cap, kPrefetchBytes})}};
+}
+
+bool Channel::send_express(std::uint32_t worker, std::uint32_t reply_bytes) {
+  RingPair& rings = rings_[worker];
+  const Batch& batch = rings.latest();
+  if (rings.load() > 1 || std::max(batch.request_bytes, reply_bytes) > rings.layout().access.slot_bytes / 2)
+    return false;
+  rings.divert(express_.reply_of(worker));
+  to_write_.push({kUnannounced, express_.send(worker, {rings.next_batch(), batch.request_bytes}, reply_bytes,
+                                              batch.staged_at)});
+  return true;
+}
+
+const Batch& Channel::commit_gathered(std::uint32_t worker, const ring::BatchWriter& writer,
+                                      RequestList requests, std::span<const Piece> bodies, Time now) {
+  RingPair& rings = rings_[worker];
+  const Piece table{rings.next_batch(), ring::request_table_bytes(static_cast<std::uint32_t>(bodies.size()))};
+  Extent part{rings.next_batch_at()};
+  const auto add = [&](Piece piece) {
+    if (part.pieces == most_pieces_)
+      to_write_.push({kUnannounced, std::exchange(part, {part.offset + part.bytes})});
+    pieces_.push(piece);
+    part.bytes += static_cast<std::uint32_t>(piece.size());
+    ++part.pieces;
+  };
+  add(table);
+  for (const Piece body : bodies) add(body);
+  to_write_.push({worker, part});
+  rings.push(writer, requests, now);
+  Batch& batch = rings.batch(rings.load() - 1);
+  batch.borrowed = true;
+  borrowing_.push(&batch);
+  return batch;
 }
 
 Batch& Channel::commit_read_whole(std::uint32_t worker, const ring::BatchWriter& writer, RequestList requests,
@@ -82,11 +120,16 @@ unsigned Channel::post(Time now) {
   if (failure_ != nullptr || posted_.size() == kMaxChains || send_queue_room_ < kMinSendQueue) return 0;
 
   // Beside the flush, publish and poll, writes and reads share the room so that neither starves.
-  const std::size_t room = send_queue_room_ - 3;
-  const std::size_t writes = std::min(to_write_.size(), room - std::min(to_read_.size(), room / 2));
+  std::size_t room = send_queue_room_ - 3;
   Chain chain;
   PostedChain posted;
+  if (express_.awaits_replies()) {
+    chain.looks = express_.take_looks(room / 2, posted_.empty() && to_write_.empty(), now);
+    room -= posted.looks = static_cast<unsigned>(chain.looks.size());
+  }
+  const std::size_t writes = std::min(to_write_.size(), room - std::min(to_read_.size(), room / 2));
   chain.writes = take_writes(writes, posted);
+  chain.pieces = chain_pieces_;
   chain.flush = posted.flushed_writes > 0;
   chain.publish = std::exchange(to_publish_, {});
   chain.reads = take_reads(std::min(to_read_.size(), room - writes), posted);
@@ -105,9 +148,15 @@ unsigned Channel::post(Time now) {
 }
 
 std::span<const Extent> Channel::take_writes(std::size_t count, PostedChain& posted) {
+  chain_pieces_.clear();
   for (Extent& extent : std::span{chain_writes_}.first(count)) {
     const Transfer write = to_write_.pop();
     extent = write.extent;
+    if (extent.pieces > 0) {
+      for (unsigned i = 0; i < extent.pieces; ++i) chain_pieces_.push_back(pieces_.pop());
+      if (write.worker != kUnannounced) ++posted.gathered_batches;
+    }
+    if (write.worker == kUnannounced) continue;
     if (write.worker == kSlice) [[unlikely]] {
       ++posted.slices_written;
     } else if (options_.flush) {
@@ -167,13 +216,25 @@ bool Channel::poll(Time now) {
 void Channel::complete(const PostedChain& chain, Time now) {
   send_queue_room_ += chain.work_requests;
   for (unsigned i = 0; i < chain.flushed_writes; ++i) publish(flushing_.pop());
+  for (unsigned i = 0; i < chain.gathered_batches; ++i) borrowing_.pop()->borrowed = false;
   read_back_ += chain.reads;
+  if (chain.looks > 0) take_in_looks(chain.looks, now);
   slices_writing_ -= chain.slices_written;
   if (chain.slice_read) slice_reading_ = false;
   if (chain.poll.count > 0) {
     polling_ = false;
     take_in_done(chain.poll, now);
   }
+}
+
+void Channel::take_in_looks(unsigned looks, Time now) {
+  for (; looks > 0; --looks) {
+    if (const std::optional<std::uint32_t> worker = express_.take_in(now)) {
+      rings_[*worker].mark_done();
+      take_up(*worker, 1);
+    }
+  }
+  if (express_.damaged()) fail("a worker's reply slot stays damaged");
 }
 
 void Channel::take_in_done(WorkerRange range, Time now) {
@@ -185,7 +246,7 @@ void Channel::take_in_done(WorkerRange range, Time now) {
       note_torn(torn_[index], done, now);
       continue;
     }
-    if (done.count() == rings.done()) continue;
+    if (done.count() == rings.done() || rings.awaits_slot()) continue;
     torn_[index].word.reset();
     const std::uint32_t published = published_[index].count();
     if (done.count() - rings.done() > published - rings.done()) {

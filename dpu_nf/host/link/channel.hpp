@@ -8,6 +8,7 @@
 #include "fixed_queue.hpp"
 #include "host/link/body_copy.hpp"
 #include "host/link/cache_hints.hpp"
+#include "host/link/express.hpp"
 #include "host/link/link.hpp"
 #include "host/link/ring_pair.hpp"
 
@@ -18,7 +19,8 @@ namespace margay::nf {
 inline constexpr std::uint32_t kSliceBytes = 256U << 10U;
 
 /// The DPU's side of the ring protocol, for all the workers behind one link. A batch is staged, written,
-/// flushed where that is needed, published, seen done, read back and collected, in that order.
+/// flushed where that is needed, published, seen done, read back and collected, in that order. A lone small
+/// one for an idle worker goes by that worker's express slots instead.
 class Channel {
  public:
   struct Options {
@@ -33,8 +35,9 @@ class Channel {
   [[nodiscard]] RingPair& rings(std::uint32_t worker) { return rings_[worker]; }
   [[nodiscard]] BatchPrefetcher prefetcher_for(std::uint32_t worker) const;
   /// Calls `write` with the copy that suits bodies of that many bytes in all, and returns what it does.
-  [[nodiscard, gnu::always_inline]] auto with_copy_for(std::size_t bytes, auto write) const {
-    if (streams(bytes)) {
+  [[nodiscard, gnu::always_inline]] auto with_copy_for(const RingPair& rings, std::size_t bytes,
+                                                       auto write) const {
+    if (streams(rings, bytes)) {
       StreamingCopy copy{replies_to_fetch()};
       return write(copy);
     }
@@ -46,9 +49,26 @@ class Channel {
                                              RequestList requests, Time now) {
     RingPair& rings = rings_[worker];
     const Batch& batch = rings.push(writer, requests, now);
+    if (batch.in_line == 1 && send_express(worker, writer.reply_bytes())) [[unlikely]]
+      return batch;
     to_write_.push({worker, {rings.layout().requests.offset + batch.request_at, batch.request_bytes}});
     return batch;
   }
+
+  // The link may be able to gather a batch's bodies from their messages.
+  [[nodiscard]] bool gathers() const { return most_pieces_ > 0; }
+  [[nodiscard]] bool can_gather(Piece body) const { return link_->can_gather(body); }
+  [[nodiscard]] bool has_room_to_gather(unsigned bodies) const {
+    return gathers() && pieces_.size() + bodies < kMostPiecesQueued;
+  }
+  /// As `commit`, for a batch of which only the table is written. Each body includes its padding.
+  const Batch& commit_gathered(std::uint32_t worker, const ring::BatchWriter& writer, RequestList requests,
+                               std::span<const Piece> bodies, Time now);
+  /// Call it before the requests of unfinished batches are ended.
+  void stop_gathering() {
+    if (!borrowing_.empty()) link_->halt();
+  }
+
   /// The same for requests with envelopes. Even one that wants no reply may ask a peer, so all rooms are
   /// read.
   Batch& commit_read_whole(std::uint32_t worker, const ring::BatchWriter& writer, RequestList requests,
@@ -99,8 +119,11 @@ class Channel {
  private:
   /// One on the wire while the next is copied.
   static constexpr unsigned kSlicesWritten = 2;
-  /// In place of a Transfer's worker.
+  static constexpr std::size_t kMostPiecesQueued = 1024;
+  // In place of a Transfer's worker.
   static constexpr std::uint32_t kSlice = ~std::uint32_t{0};
+  static constexpr std::uint32_t kUnannounced =
+      kSlice - 1;  ///< A slot, or a batch's part that is not its last.
 
   /// A worker's `done`, while it reads as damaged.
   struct TornCounter {
@@ -118,14 +141,21 @@ class Channel {
     unsigned work_requests = 0;
     unsigned flushed_writes = 0;
     unsigned reads = 0;
+    unsigned looks = 0;
+    unsigned gathered_batches = 0;
     WorkerRange poll;
     unsigned slices_written = 0;
     bool slice_read = false;
   };
 
-  [[nodiscard]] bool streams(std::size_t bytes) const {
-    return StreamingCopy::kAvailable && in_place_ && bytes >= StreamingCopy::kLeastBytes;
+  /// A GPU's read takes no line from this core's cache, and is answered sooner from there than from memory.
+  [[nodiscard]] bool streams(const RingPair& rings, std::size_t bytes) const {
+    return StreamingCopy::kAvailable && bytes >= StreamingCopy::kLeastBytes && in_place_ &&
+           !rings.layout().access.across_bus;
   }
+  /// False if the batch that was just staged must go by the rings.
+  bool send_express(std::uint32_t worker, std::uint32_t reply_bytes);
+  void take_in_looks(unsigned looks, Time now);
   /// Replies that this pass will collect, to fetch while streaming. Each batch that the pass stages gets
   /// others.
   [[nodiscard]] std::span<const std::byte> replies_to_fetch() const;
@@ -140,6 +170,7 @@ class Channel {
   std::unique_ptr<Link> link_;
   std::byte* image_;
   bool in_place_;
+  unsigned most_pieces_;
   Options options_;
   std::vector<RingPair> rings_;
   std::vector<TornCounter> torn_;
@@ -148,6 +179,8 @@ class Channel {
   WorkerRange to_publish_;
 
   FixedQueue<Transfer> to_write_;
+  FixedQueue<Piece> pieces_;  ///< Of those writes.
+  FixedQueue<Batch*> borrowing_;
   FixedQueue<std::uint32_t> flushing_;  ///< A worker for each batch, as in `reading_`.
   FixedQueue<Transfer> to_read_;
   FixedQueue<std::uint32_t> reading_;
@@ -155,7 +188,9 @@ class Channel {
 
   FixedQueue<PostedChain> posted_{kMaxChains};
   std::vector<Extent> chain_writes_;
+  std::vector<Piece> chain_pieces_;
   std::vector<Extent> chain_reads_;
+  Express express_;
   unsigned send_queue_room_;
   std::size_t probes_out_ = 0;
   unsigned slices_writing_ = 0;

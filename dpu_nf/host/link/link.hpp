@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "ring/format.hpp"
+#include "ring/rails.hpp"
 
 namespace margay::nf {
 
@@ -12,7 +12,22 @@ namespace margay::nf {
 struct Extent {
   std::uint64_t offset = 0;
   std::uint32_t bytes = 0;
+  std::uint32_t pieces =
+      0;  ///< How many of its chain's a write is gathered from. With none, it is the image's.
 };
+
+/// Bytes of the image, or of memory that the link can gather from.
+using Piece = std::span<const std::byte>;
+/// For one write. On mlx5 so many take the room in the send queue that inline data has already.
+inline constexpr unsigned kMaxPieces = 16;
+
+/// A READ of a worker's reply slot. Several may be under way, so each lands in a place of its own.
+struct Look {
+  std::uint32_t worker = 0;
+  Extent slot;
+  std::byte* to = nullptr;
+};
+inline constexpr unsigned kMaxLooks = 16;
 
 /// Neighbouring workers of one link.
 struct WorkerRange {
@@ -22,14 +37,16 @@ struct WorkerRange {
 
 /// Work requests that go out in this order behind one doorbell, and complete together.
 struct Chain {
-  std::span<const Extent> writes;  ///< Request batches.
-  bool flush = false;              ///< A READ that pushes those writes all the way into GPU memory.
-  WorkerRange publish;             ///< One WRITE of these workers' `published`.
-  std::span<const Extent> reads;   ///< Reply batches.
-  WorkerRange poll;                ///< One READ of these workers' `done`.
+  std::span<const Extent> writes;  ///< Request batches, and request slots.
+  std::span<const Piece> pieces;
+  bool flush = false;             ///< A READ that pushes those writes all the way into GPU memory.
+  WorkerRange publish;            ///< One WRITE of these workers' `published`.
+  std::span<const Extent> reads;  ///< Reply batches.
+  std::span<const Look> looks;
+  WorkerRange poll;  ///< One READ of these workers' `done`.
 
   [[nodiscard]] unsigned work_requests() const {
-    return static_cast<unsigned>(writes.size() + reads.size()) + (flush ? 1 : 0) +
+    return static_cast<unsigned>(writes.size() + reads.size() + looks.size()) + (flush ? 1 : 0) +
            (publish.count > 0 ? 1 : 0) + (poll.count > 0 ? 1 : 0);
   }
 };
@@ -53,6 +70,13 @@ class Link {
   [[nodiscard]] virtual std::byte* image() = 0;
   /// Whether the image is the memory itself.
   [[nodiscard]] virtual bool in_place() const { return false; }
+  /// Where looks may land: kMaxLooks times ring::kMaxSlotBytes. A link that is in place needs none.
+  [[nodiscard]] virtual std::byte* landing() { return nullptr; }
+  /// The most pieces of one write, up to kMaxPieces. Zero if it cannot gather.
+  [[nodiscard]] virtual unsigned most_pieces() const { return 0; }
+  [[nodiscard]] virtual bool can_gather(Piece /*piece*/) const { return false; }
+  /// Ends the link, so that it reads no more pieces.
+  virtual void halt() {}
   /// Most work requests that may be outstanding.
   [[nodiscard]] virtual unsigned send_queue_depth() const = 0;
   /// What the last completed poll read, by worker. Only that poll's range is meaningful.

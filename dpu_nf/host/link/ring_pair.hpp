@@ -18,6 +18,8 @@ struct Batch {
   bool wants_replies = false;
   bool is_tick = false;    ///< Its one call is no request, and is not in the list.
   bool in_slices = false;  ///< More than `reply_bytes` may have to be read back, as its result will tell.
+  bool borrowed = false;  ///< The link has yet to gather its bodies, so their messages must stay as they are.
+  const std::byte* express_reply = nullptr;         ///< Unless it is null, the batch went by the slots.
   std::uint32_t request_at = 0, request_bytes = 0;  ///< Its place in the request ring.
   std::uint32_t reply_at = 0, reply_bytes = 0;      ///< What must be read back from the reply ring.
 };
@@ -42,16 +44,21 @@ class RingPair {
   /// What the rings can take now, of `most` requests, which is at most `max_batch`. They must hold fewer than
   /// ring::kBatchesPerWorker batches.
   [[nodiscard]] ring::BatchBudget budget(std::uint32_t most) const {
-    const auto& [full_shape, requests, replies] = layout_;
+    const auto& [full_shape, requests, replies, access] = layout_;
     ring::Shape shape = full_shape;
     shape.max_batch = most;
-    if (load() == 0) return {shape, requests.batch_cap, replies.batch_cap};
-    const Batch& oldest = batches_[collected_ % batches_.size()];
+    const unsigned in_slots =
+        load() > 0 && batches_[collected_ % batches_.size()].express_reply != nullptr ? 1 : 0;
+    if (load() == in_slots) return {shape, requests.batch_cap, replies.batch_cap};
+    const Batch& oldest = batches_[(collected_ + in_slots) % batches_.size()];
     return {shape, free_bytes(requests, next_request_at_, oldest.request_at),
             free_bytes(replies, next_reply_at_, oldest.reply_at)};
   }
   [[nodiscard]] std::uint64_t next_batch_at() const { return layout_.requests.offset + next_request_at_; }
   [[nodiscard]] std::byte* next_batch() const { return image_ + next_batch_at(); }
+  [[nodiscard]] const std::byte* next_replies() const {
+    return image_ + layout_.replies.offset + next_reply_at_;
+  }
   /// Starts a batch that is within the budget. Until `push` ends it, another may be written in its place.
   [[nodiscard]] ring::BatchWriter writer(std::uint32_t count) const {
     return {next_batch(), count, layout_.shape};
@@ -59,14 +66,14 @@ class RingPair {
 
   // Inlined, since a writer that is passed through memory stalls on store forwarding.
   [[gnu::always_inline]] const Batch& push(const ring::BatchWriter& writer, RequestList requests, Time now) {
-    return record(writer.finish(staged_ + 1), requests, now);
+    return record(writer.finish(next_sequence()), requests, now);
   }
   /// The same for a wide batch, whose one body is in its place already.
   const Batch& push_wide(RequestList one, std::uint32_t body_bytes, Time now) {
     constexpr std::uint32_t kReadUnseen = 16384;
     Request& request = *one.front();
     ring::BatchHeader header = ring::write_wide_table(next_batch(), layout_.shape, body_bytes, request.flow,
-                                                      staged_ + 1, request.ticket);
+                                                      next_sequence(), request.ticket);
     header.count = header.requests();
     Batch& batch = record(header, one, now);
     batch.in_slices = batch.reply_bytes > kReadUnseen;
@@ -74,12 +81,28 @@ class RingPair {
     return batch;
   }
 
-  /// The count of batches that the worker has been seen to finish.
-  [[nodiscard]] std::uint32_t done() const { return done_; }
-  const Batch& mark_done() { return slot(done_++); }
+  /// Takes the one batch that is held back out of the rings and their counts, since it goes by the slots.
+  void divert(const std::byte* express_reply) {
+    Batch& only = batch(0);
+    only.express_reply = express_reply;
+    next_request_at_ = only.request_at;
+    next_reply_at_ = only.reply_at;
+    ++diverted_;
+    awaits_slot_ = true;
+  }
+  /// Until that reply has come, no later batch may count as done.
+  [[nodiscard]] bool awaits_slot() const { return awaits_slot_; }
+
+  /// The count of the rings' batches that the worker has been seen to finish.
+  [[nodiscard]] std::uint32_t done() const { return done_ - diverted_; }
+  const Batch& mark_done() {
+    awaits_slot_ = false;
+    return slot(done_++);
+  }
   [[nodiscard]] bool has_uncollected() const { return done_ != collected_; }
   [[nodiscard]] const std::byte* replies_of(const Batch& batch) const {
-    return image_ + layout_.replies.offset + batch.reply_at;
+    return batch.express_reply != nullptr ? batch.express_reply
+                                          : image_ + layout_.replies.offset + batch.reply_at;
   }
   /// Takes out the oldest batch. Its record and its replies stay as they are until the next is staged.
   Batch& pop() {
@@ -123,6 +146,7 @@ class RingPair {
     return batch;
   }
 
+  [[nodiscard]] std::uint32_t next_sequence() const { return staged_ - diverted_ + 1; }
   Batch& slot(std::uint32_t count) { return batches_[count % batches_.size()]; }
 
   ring::WorkerLayout layout_;
@@ -131,6 +155,8 @@ class RingPair {
   std::uint32_t next_reply_at_ = 0;
   // Counts of batches, which wrap.
   std::uint32_t staged_, done_, collected_;
+  std::uint32_t diverted_ = 0;
+  bool awaits_slot_ = false;
   unsigned requests_held_ = 0;
   std::array<Batch, ring::kBatchesPerWorker> batches_{};
 };

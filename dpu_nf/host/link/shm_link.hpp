@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "host/link/link.hpp"
+#include "ring/bell.hpp"
 #include "ring/layout.hpp"
 
 namespace margay::nf {
@@ -16,6 +17,7 @@ class ShmLink final : public Link {
       : region_{region},
         published_{region + layout.published_at},
         done_at_host_{region + layout.done_at},
+        bell_{layout.bell_at ? region + *layout.bell_at : nullptr},
         stride_{layout.counter_stride},
         done_(layout.workers.size()),
         stored_(layout.workers.size()) {}
@@ -33,13 +35,18 @@ class ShmLink final : public Link {
     }
     for (std::uint32_t i = chain.poll.first; i < chain.poll.first + chain.poll.count; ++i) {
       done_[i].word = __atomic_load_n(word(done_at_host_, i), __ATOMIC_ACQUIRE);  // The worker released it.
+      if (done_[i].word != published[i].word) wake(i);
     }
+    for (const Look& look : chain.looks) wake(look.worker);
     ++completed_;
   }
 
   Progress poll() override { return {.chains = std::exchange(completed_, 0)}; }
 
  private:
+  void wake(std::uint32_t worker) const {
+    if (bell_ != nullptr) ring::ring_bell(bell_, word(done_at_host_, worker));
+  }
   [[nodiscard]] std::uint64_t* word(std::byte* array, std::uint32_t worker) const {
     return reinterpret_cast<std::uint64_t*>(array + worker * stride_);
   }
@@ -47,6 +54,7 @@ class ShmLink final : public Link {
   std::byte* region_;
   std::byte* published_;
   std::byte* done_at_host_;
+  std::byte* bell_;
   std::size_t stride_;
   std::vector<ring::Counter> done_;
   std::vector<std::uint64_t> stored_;

@@ -16,9 +16,16 @@ class VerbsLink final : public Link {
   VerbsLink(ibv_pd& domain, const ibv_mr& mirror, const ring::LinkLayout& layout,
             const control::VerbsAccess& remote, const VerbsPlan& plan);
 
+  /// Lets it gather from that memory, which must outlive it. Call it before the link is used.
+  void gather_from(ibv_pd& domain, std::span<const std::span<std::byte>> memory);
+
   [[nodiscard]] const SendQueue& send_queue() const { return queue_; }
 
   [[nodiscard]] std::byte* image() override { return static_cast<std::byte*>(mirror_.addr); }
+  [[nodiscard]] std::byte* landing() override { return own_.data(); }
+  [[nodiscard]] unsigned most_pieces() const override;
+  [[nodiscard]] bool can_gather(Piece piece) const override { return region_of(piece) != nullptr; }
+  void halt() override;
   [[nodiscard]] unsigned send_queue_depth() const override { return queue_.depth(); }
   [[nodiscard]] std::span<const ring::Counter> done() const override { return counter_array(0); }
   void post(const Chain& chain, std::span<const ring::Counter> published) override;
@@ -28,6 +35,8 @@ class VerbsLink final : public Link {
   /// Array 0 receives `done`, array 1 the flush, and each one after that is a chain's copy of `published`.
   [[nodiscard]] std::span<ring::Counter> counter_array(unsigned index) const;
   ibv_send_wr& append(ibv_wr_opcode opcode, const void* local, std::uint32_t lkey, Extent remote);
+  [[nodiscard]] const ibv_mr* region_of(Piece piece) const;
+  void append_write(Extent remote, std::span<const Piece> pieces);
   void append_publish(WorkerRange range, std::span<const ring::Counter> published);
 
   const ibv_mr& mirror_;
@@ -35,13 +44,15 @@ class VerbsLink final : public Link {
   std::uint64_t published_at_;
   std::uint64_t done_at_;
   std::size_t workers_;
-  Mapping counters_;
-  verbs::MemoryRegion counters_registration_;
+  Mapping own_;  ///< The landing, and then the counters' arrays.
+  verbs::MemoryRegion own_registration_;
+  std::vector<verbs::MemoryRegion> gatherable_;
   SendQueue queue_;
 
   std::vector<ibv_send_wr> requests_;
   std::vector<ibv_sge> pieces_;
   unsigned appended_ = 0;
+  unsigned pieces_used_ = 0;
   unsigned chains_posted_ = 0;
   const char* failure_ = nullptr;
 };

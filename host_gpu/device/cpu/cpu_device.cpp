@@ -11,6 +11,7 @@
 #include "device/cpu/crash_watch.hpp"
 #include "device/cpu/thread_plan.hpp"
 #include "device/device.hpp"
+#include "ring/bell.hpp"
 
 namespace margay::host {
 namespace {
@@ -174,15 +175,28 @@ class CpuDevice final : public Device {
         std::this_thread::sleep_for(Clock::now() - parked_since < kExpectLoanFor ? Idler::kLongestNap / 2
                                                                                  : kParkedNap);
       }
-      idler.after_turn(worked);
+      idler.after_turn(worked, [&](Duration longest) { nap(self, longest); });
     }
   }
 
-  bool visit(Worker& worker) {
-    if (worker.claimed.load(std::memory_order_relaxed) ||
-        worker.claimed.exchange(true, std::memory_order_acquire)) {
-      return false;
+  void nap(const Thread& self, Duration longest) {
+    ring::Nap nap;
+    for (const std::size_t i : self.plan.own) {
+      Worker& worker = workers_[i];
+      if (!claim(worker)) continue;
+      if (worker.state.published != nullptr) nap.end_for(worker.state.spec.mailbox->bell, worker.state.done);
+      worker.claimed.store(false, std::memory_order_release);
     }
+    nap.take(longest);
+  }
+
+  static bool claim(Worker& worker) {
+    return !worker.claimed.load(std::memory_order_relaxed) &&
+           !worker.claimed.exchange(true, std::memory_order_acquire);
+  }
+
+  bool visit(Worker& worker) {
+    if (!claim(worker)) return false;
     const detail::Lane lane;
     const bool was_lent = worker.state.published != nullptr;
     const ResidentKernel& kernel = worker.kernel->resident;

@@ -51,8 +51,8 @@ void ResidentRunner::add_worker(const WorkerMemory& memory) {
   detail::WorkerSpec spec = make_spec(instance_, memory.rings, device_);
   spec.region = memory.region.for_workers;
   spec.mailbox = reinterpret_cast<detail::Mailbox*>(memory.mailboxes.for_workers) + memory.mailbox;
-  reinterpret_cast<detail::Mailbox*>(memory.mailboxes.for_host)[memory.mailbox].has_envelopes =
-      instance_.shape.envelope_bytes;
+  prepare_mailbox(reinterpret_cast<detail::Mailbox*>(memory.mailboxes.for_host)[memory.mailbox], instance_,
+                  memory.rings);
   spec.index = static_cast<std::uint32_t>(specs_.size());
   spec.naps = idle_ == Idle::kAdaptive ? 1 : 0;
   specs_.push_back(spec);

@@ -23,6 +23,7 @@ class ResidentRunner final : public Runner {
   [[nodiscard]] model::Description description() const override { return description_; }
   [[nodiscard]] std::vector<std::string> notes() const override { return notes_; }
   [[nodiscard]] PathArgs path_args() const override { return instance_.path_args; }
+  [[nodiscard]] bool allows_express() const override { return instance_.manners.allows_express; }
   [[nodiscard]] bool has_state() const override {
     return instance_.needs.own_bytes > 0 && !description_.has_tensors();
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "detail/places.hpp"
 #include "handles.hpp"
 #include "team.hpp"
 
@@ -48,8 +49,8 @@ class Call {
   [[nodiscard]] MARGAY_FN View<const T> answer() const {
     static_assert(alignof(T) <= ring::kAlignment);
     const std::byte* first = body_ + ring::aligned(body_bytes_);
-    const auto room = static_cast<unsigned>(state_->spec.region + state_->spec.requests.offset +
-                                            state_->request_at + state_->header.request_bytes - first);
+    const auto room =
+        static_cast<unsigned>(detail::request_batch(*state_) + state_->header.request_bytes - first);
     const unsigned bytes = state_->has_envelopes != 0 ? envelope().answer_bytes : 0;
     return {reinterpret_cast<const T*>(first),
             static_cast<unsigned>((bytes < room ? bytes : room) / sizeof(T)), detail::Viewed::kAnswer};
@@ -120,8 +121,8 @@ class Call {
   MARGAY_FN Call(detail::WorkerState& state, unsigned index, Team team)
       : Call{state, ring::Places{state.descriptors[index], state.header.wide()}, index, team} {}
   MARGAY_FN Call(detail::WorkerState& state, ring::Places places, unsigned index, Team team)
-      : body_{state.spec.region + state.spec.requests.offset + state.request_at + places.body_at},
-        room_{state.spec.region + state.spec.replies.offset + state.reply_at + places.room_at},
+      : body_{detail::request_batch(state) + places.body_at},
+        room_{detail::reply_batch(state) + places.room_at},
         state_{&state},
         flow_{state.descriptors[index].flow},
         body_bytes_{places.body_bytes},

@@ -98,6 +98,14 @@ class Setup {
   View<const T> read_only(const Values& values) {
     return allocate<T>(values.data(), values.size(), detail::Viewed::kReadOnly);
   }
+  /// Lets small calls lie in the GPU's shared memory, and a lone one come by the express slots. The kernel
+  /// must then not give a request or a reply to `__ldg`, or to anything else that takes only global memory.
+  /// And whatever its workers share must come from `shared`. A host that has no express slots ignores it.
+  void express() {
+    const detail::HostExtensions* offered = find_extensions();
+    if (offered != nullptr && offered->size > offsetof(detail::HostExtensions, allow_express))
+      detail::throw_if(offered->allow_express(host_.host));
+  }
   /// Zeroed memory that all the service's workers on this host may write.
   template <class T>
   View<T> shared(std::size_t count) {
@@ -153,14 +161,16 @@ class Setup {
   void default_batch(unsigned calls) { needs_.default_batch = calls; }
 
  private:
-  [[nodiscard]] const detail::HostExtensions& extensions(const std::string& feature) const {
+  [[nodiscard]] const detail::HostExtensions* find_extensions() const {
     detail::ArgumentQuery query{};
     query.name = "";
     query.type = detail::ArgumentType::kExtensions;
     detail::throw_if(host_.argument(host_.host, &query));
-    if (query.text == nullptr)
-      throw std::runtime_error{"the kernel uses " + feature + ", which this margay-host lacks; upgrade it"};
-    return *reinterpret_cast<const detail::HostExtensions*>(query.text);
+    return reinterpret_cast<const detail::HostExtensions*>(query.text);
+  }
+  [[nodiscard]] const detail::HostExtensions& extensions(const std::string& feature) const {
+    if (const detail::HostExtensions* offered = find_extensions()) return *offered;
+    throw std::runtime_error{"the kernel uses " + feature + ", which this margay-host lacks; upgrade it"};
   }
 
   template <class T>

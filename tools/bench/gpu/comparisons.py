@@ -51,9 +51,9 @@ def round_trip(bench: Bench, _: Machine) -> Iterator[Figure]:
         yield Figure(f"flag ping-pong, {rank}", flag, unit="us")
         yield Figure(f"host-centric, {rank}", launch, unit="us")
         yield Figure(f"graph, {rank}", graph, unit="us")
-        yield Figure(f"margay / flag ping-pong, {rank}", ratios(rings, flag), at_most=1.5)
-        yield Figure(f"host-centric / margay, {rank}", ratios(launch, rings), at_least=4)
-        yield Figure(f"graph / margay, {rank}", ratios(graph, rings), at_least=3)
+        yield Figure(f"margay / flag ping-pong, {rank}", ratios(rings, flag), at_most=1.3)
+        yield Figure(f"host-centric / margay, {rank}", ratios(launch, rings), at_least=5)
+        yield Figure(f"graph / margay, {rank}", ratios(graph, rings), at_least=4)
 
 
 def echo_bytes(bench: Bench, machine: Machine) -> Iterator[Figure]:
@@ -90,7 +90,7 @@ def lenet_settings(bench: Bench, machine: Machine) -> list[Contestant]:
         return [margay("lenet", 784, groups=1, workers=1, batch=2, clients=clients) for clients in (1, 2)]
     (groups,) = group_counts(min(4, machine.multiprocessors))
     workers = machine.multiprocessors // groups
-    loads = (2, 2), (2, 4), (4, 6), (4, 8), (8, 12)
+    loads = (2, 2), (2, 4), (4, 6), (4, 8), (8, 12), (8, 16), (16, 24)
     return [margay("lenet", 784, groups, workers, batch, each * workers) for batch, each in loads]
 
 
@@ -109,7 +109,9 @@ def lenet(bench: Bench, machine: Machine) -> Iterator[Figure]:
 
     def our_figures(runs: Sequence[Run]) -> Iterator[Figure]:
         rate, p99 = lenet_figures("margay", runs)
-        yield replace(rate, at_least=2 if "H100" in machine.name.replace("-", " ").split() else None)
+        yield replace(
+            rate, at_least=10 if {"H100", "H200"} & {*machine.name.replace("-", " ").split()} else None
+        )
         yield replace(p99, at_most=P99_BOUND_US)
 
     ours = bench.search(lenet_settings(bench, machine), P99_BOUND_US)

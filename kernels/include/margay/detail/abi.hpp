@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "ring/format.hpp"
+#include "ring/rails.hpp"
 
 /// What margay-host and a compiled kernel share: plain data and C functions, so that the two may come from
 /// different compilers. Plug-ins outlive releases, so nothing here moves or grows: released_layout.hpp pins
@@ -84,6 +84,12 @@ struct alignas(128) Mailbox {
   BadIndex bad_index;         ///< From a GPU worker, just before it traps.
   // Written by the host, before its first order.
   std::uint32_t has_envelopes;
+  std::uint32_t slot_bytes;    ///< Of each of its express slots.
+  std::uint8_t calls_on_chip;  ///< The kernel has called Setup::express.
+  std::uint8_t shares_state;   ///< It has called Setup::shared.
+  // Written by the host, before each order to serve.
+  std::uint8_t uses_slots;
+  std::uint32_t* bell;  ///< Null unless the DPU can ring it. A plug-in's workers never read it.
 };
 
 /// What is fixed about a worker for as long as the host runs.
@@ -100,7 +106,7 @@ struct WorkerSpec {
   std::uint32_t naps;  ///< A GPU worker polls less often once it has been idle for a while.
 };
 
-enum class Step : std::uint32_t { kNone, kServe, kObey };
+enum class Step : std::uint8_t { kNone, kServe, kObey, kExpress };
 
 /// A worker's running state, shared by its lanes. It starts as zero but for `spec`.
 struct WorkerState {
@@ -108,7 +114,10 @@ struct WorkerState {
   std::uint64_t* published;  ///< Null while parked.
   std::uint64_t* done;
   std::uint32_t order;
-  std::uint32_t by_flow;
+  std::uint8_t by_flow;
+  std::uint8_t calls_on_chip;
+  std::uint8_t shares_state;
+  std::uint8_t slot_cells;  ///< Zero unless this DPU uses the slots.
   std::uint32_t served;     ///< The count that `done` holds.
   std::uint32_t announced;  ///< The count last seen in `published`.
   std::uint32_t request_at;
@@ -117,9 +126,13 @@ struct WorkerState {
   std::uint32_t unsound;
   std::uint32_t pulse;
   Step step;
-  std::uint32_t trapping;  ///< A lane of this GPU worker is reporting a bad index.
+  ring::Tag tag;             ///< Of the next express request.
+  std::uint8_t reply_words;  ///< Of the last express reply.
+  std::uint32_t trapping;    ///< A lane of this GPU worker is reporting a bad index.
   std::uint16_t has_envelopes;
   std::uint16_t fresh;  ///< No request has come since its own memory was cleared.
+  /// With `descriptors` it has the form of a request batch, as `results` has of a reply batch. So the places
+  /// that a small batch leaves unused can hold its bodies and its room.
   ring::BatchHeader header;
   // C arrays, since device code cannot call std::array's members.
   ring::Descriptor descriptors[ring::kMaxBatch];  // NOLINT(modernize-avoid-c-arrays)
@@ -205,6 +218,7 @@ struct HostExtensions {
   const char* (*peer)(void* host, const char* name, std::size_t answer_bytes, std::size_t question_bytes,
                       std::uint32_t* number);
   const char* (*counter)(void* host, const char* name, const char* help, std::uint64_t** count);
+  const char* (*allow_express)(void* host);
 };
 
 struct Grid {

@@ -42,4 +42,48 @@ MARGAY_FN void store_relaxed(Word& word, Word value) {
 #endif
 }
 
+#ifdef __CUDA_ARCH__
+
+template <class Word>
+__device__ Word load_relaxed(Word& word) {
+  return cuda::atomic_ref<Word, cuda::thread_scope_system>{word}.load(cuda::memory_order_relaxed);
+}
+
+// An acquire empties its multiprocessor's L1 cache, which other workers use. So a word is polled relaxed, and
+// acquired once it has changed. That needs PTX 8.6's fence that only acquires: the older fence also waits for
+// every store, and a second load would cross the bus again.
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+__device__ inline std::uint64_t begin_acquire(std::uint64_t& word) { return load_relaxed(word); }
+__device__ inline void finish_acquire() { asm volatile("fence.acquire.sys;" ::: "memory"); }
+#else
+__device__ inline std::uint64_t begin_acquire(std::uint64_t& word) { return load_acquire(word); }
+__device__ inline void finish_acquire() {}
+#endif
+
+// Both words of a cell move in one relaxed access, so that a warp's cells make whole lines of the bus.
+
+__device__ inline ring::Cell load_cell(ring::Cell& from) {
+  ring::Cell cell;
+#ifdef MARGAY_DETAIL_FIBERS
+  cell = {load_relaxed(from.word), load_relaxed(from.twin)};
+#else
+  asm volatile("ld.relaxed.sys.v2.u64 {%0, %1}, [%2];"
+               : "=l"(cell.word), "=l"(cell.twin)
+               : "l"(&from)
+               : "memory");
+#endif
+  return cell;
+}
+
+__device__ inline void store_cell(ring::Cell& to, ring::Cell cell) {
+#ifdef MARGAY_DETAIL_FIBERS
+  store_relaxed(to.word, cell.word);
+  store_relaxed(to.twin, cell.twin);
+#else
+  asm volatile("st.relaxed.sys.v2.u64 [%0], {%1, %2};" ::"l"(&to), "l"(cell.word), "l"(cell.twin) : "memory");
+#endif
+}
+
+#endif
+
 }  // namespace margay::detail

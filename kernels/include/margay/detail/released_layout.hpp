@@ -84,5 +84,8 @@ static_assert(offsetof(BadIndex, view_size) == 4 && offsetof(BadIndex, index) ==
 static_assert(offsetof(Mailbox, has_envelopes) == 72 && offsetof(WorkerState, has_envelopes) == 140);
 static_assert(offsetof(HostExtensions, use_envelopes) == 8 && offsetof(HostExtensions, peer) == 16 &&
               offsetof(HostExtensions, counter) == 24 && ArgumentType::kExtensions == ArgumentType{5});
+static_assert(offsetof(Mailbox, slot_bytes) == 76 && offsetof(Mailbox, calls_on_chip) == 80 &&
+              offsetof(Mailbox, shares_state) == 81 && offsetof(Mailbox, uses_slots) == 82 &&
+              offsetof(HostExtensions, allow_express) == 32);
 
 }  // namespace margay::detail
