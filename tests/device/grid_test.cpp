@@ -64,6 +64,16 @@ TEST(Fibers, ShufflesInARowDoNotMix) {
   });
 }
 
+TEST(Fibers, ABallotHoldsTheVotesOfItsOwnWarpAndRound) {
+  run_grid([] {
+    const bool first_warp = thread() < kWarpThreads;
+    EXPECT_EQ(ballot(~0U, thread() == 3 || thread() == 63), first_warp ? 1U << 3U : 1U << 31U);
+    EXPECT_EQ(ballot(~0U, first_warp), first_warp ? ~0U : 0U);
+    EXPECT_EQ(shuffle(~0U, thread(), 5), first_warp ? 5U : 37U);
+    EXPECT_EQ(ballot(~0U, thread() % 2 == 0), 0x55555555U);
+  });
+}
+
 TEST(Fibers, EachBlockHasSharedMemoryOfItsOwnWhichDoesNotStartAsZero) {
   run_grid(
       [] {

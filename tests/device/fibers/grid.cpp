@@ -229,12 +229,24 @@ void sync_warp(unsigned mask) {
   current->wait(current->running->warp.barrier, kWarpThreads);
 }
 
-std::uint64_t shuffle(unsigned mask, std::uint64_t value, unsigned from) {
+/// Syncs the warp, and returns what each of its lanes gave.
+static const std::array<std::uint64_t, kWarpThreads>& offer(unsigned mask, std::uint64_t value) {
   Thread& self = *current->running;
   auto& offered = self.warp.offered[self.shuffles++ % 2];
   offered[self.place.thread.x % kWarpThreads] = value;
   sync_warp(mask);
-  return offered[from % kWarpThreads];
+  return offered;
+}
+
+std::uint64_t shuffle(unsigned mask, std::uint64_t value, unsigned from) {
+  return offer(mask, value)[from % kWarpThreads];
+}
+
+unsigned ballot(unsigned mask, bool vote) {
+  const auto& votes = offer(mask, vote ? 1 : 0);
+  unsigned bits = 0;
+  for (unsigned lane = 0; lane < kWarpThreads; ++lane) bits |= static_cast<unsigned>(votes[lane]) << lane;
+  return bits;
 }
 
 void mma_m16n8k8_tf32(float* sums, const unsigned* a, const unsigned* b) {

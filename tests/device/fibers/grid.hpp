@@ -66,6 +66,8 @@ void sync_block();
 void sync_warp(unsigned mask);
 /// Syncs the warp, and returns the value that lane `from` gave.
 std::uint64_t shuffle(unsigned mask, std::uint64_t value, unsigned from);
+/// Syncs the warp, and returns each lane's vote as one bit, with lane 0's lowest.
+unsigned ballot(unsigned mask, bool vote);
 /// The twin of PTX's mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32, which syncs the warp. It takes 11
 /// bits of each factor, and rounds its sums towards zero.
 void mma_m16n8k8_tf32(float* sums, const unsigned* a, const unsigned* b);

@@ -54,6 +54,10 @@ inline void __threadfence_system() { fibers::pause(); }
 inline void __nanosleep(unsigned) { fibers::pause(); }
 [[noreturn]] inline void __trap() { fibers::trap(); }
 
+inline unsigned __ballot_sync(unsigned mask, int vote) { return fibers::ballot(mask, vote != 0); }
+inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
+inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) == mask; }
+
 template <class T>
 T __shfl_sync(unsigned mask, T value, unsigned from) {
   static_assert(sizeof(T) <= sizeof(std::uint64_t));
