@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "gpu_packing.cuh"
 #include "lenet_gpu.cuh"
 
 // The shipped weights, from model.S.
@@ -42,12 +43,17 @@ std::vector<Weights> load_weights(margay::Setup& setup) {
 /// Answers a 28x28 grey image with the probabilities of ten classes.
 class Kernel {
  public:
-  explicit Kernel(margay::Setup& setup)
-      : weights_{setup.read_only(load_weights(setup))},
-        logits_{setup.on_chip<float>(std::size_t{margay::kMaxBatch} * kClasses)} {
+  explicit Kernel(margay::Setup& setup) {
+    const std::vector<Weights> weights = load_weights(setup);
     if (setup.on_gpu()) {
+#ifdef __CUDACC__
+      gpu_weights_ = setup.read_only(Packer{weights.front()}.pack());
+#endif
       activations_ = setup.on_chip<Activations>(1);
-      resident_ = setup.on_chip<Resident>(setup.on_chip_room() >= sizeof(Resident) ? 1 : 0);
+      near_taps_ = setup.on_chip<Taps>(setup.on_chip_room() >= sizeof(Taps) ? 1 : 0);
+    } else {
+      weights_ = setup.read_only(weights);
+      logits_ = setup.on_chip<float>(std::size_t{margay::kMaxBatch} * kClasses);
     }
     setup.reply_room(kClasses * sizeof(float));
     setup.threads(kThreads);
@@ -56,46 +62,42 @@ class Kernel {
   }
 
   MARGAY_FN void serve(margay::Batch& batch) const {
-    float* all_logits = batch.own(logits_).data();
 #if MARGAY_ON_GPU
+    const GpuWeights& weights = gpu_weights_[0];
     Activations& activations = batch.own(activations_)[0];
-    if (batch.own(resident_).empty()) {
-      logits_on_gpu(batch, weights_[0], weights_[0].convolutions, activations, all_logits);
+    // Two calls, so that the compiler knows in each which memory holds the taps.
+    if (batch.own(near_taps_).empty()) {
+      serve_on_gpu(batch, weights, weights.second.taps, activations);
     } else {
-      logits_on_gpu(batch, weights_[0], resident_convolutions(batch), activations, all_logits);
+      serve_on_gpu(batch, weights, near_taps(batch), activations);
     }
 #else
+    float* all_logits = batch.own(logits_).data();
     for (const unsigned i : batch.team().share(batch.size())) {
       const auto image = batch[i].request();
       if (image.size() == kPixels)
         logits_on_cpu(weights_[0], image.data(), &all_logits[std::size_t{i} * kClasses]);
     }
     batch.team().sync();
-#endif
     batch.each([&](margay::Team team, margay::Call call) {
       if (call.request().size() != kPixels) return call.fail();
       softmax(team, &all_logits[std::size_t{call.index()} * kClasses], call.reply_unzeroed<float>(kClasses));
     });
+#endif
   }
 
  private:
-  /// The convolutions' weights in shared memory, on GPUs that have the room.
-  struct Resident {
-    Convolutions convolutions;
-    bool loaded;
-  };
+  using Taps = SecondProduct::Taps;
 
-  [[nodiscard]] MARGAY_FN const Convolutions& resident_convolutions(const margay::Batch& batch) const {
-    Resident& resident = batch.own(resident_)[0];
-    if (!resident.loaded) {
-      constexpr unsigned kFloats = sizeof(Convolutions) / sizeof(float);
-      const margay::Team team = batch.team();
-      team.copy(margay::View{reinterpret_cast<float*>(&resident.convolutions), kFloats},
-                {reinterpret_cast<const float*>(&weights_[0].convolutions), kFloats});
-      team.sync();
-      if (team.leads()) resident.loaded = true;
+  /// The copy in shared memory, on GPUs that have the room. A worker's first batch fills it.
+  [[nodiscard]] MARGAY_FN const Taps& near_taps(const margay::Batch& batch) const {
+    constexpr unsigned kCount = sizeof(Taps) / sizeof(Left);
+    Taps& near = batch.own(near_taps_)[0];
+    if (batch.fresh()) {
+      batch.team().copy(margay::View{reinterpret_cast<Left*>(&near), kCount},
+                        {reinterpret_cast<const Left*>(&gpu_weights_[0].second.taps), kCount});
     }
-    return resident.convolutions;
+    return near;
   }
 
   MARGAY_FN static void softmax(margay::Team team, const float* logits, margay::View<float> probabilities) {
@@ -108,8 +110,9 @@ class Kernel {
 
   margay::View<const Weights> weights_;
   margay::OnChip<float> logits_;
+  margay::View<const GpuWeights> gpu_weights_;
   margay::OnChip<Activations> activations_;
-  margay::OnChip<Resident> resident_;
+  margay::OnChip<Taps> near_taps_;
 };
 
 }  // namespace lenet

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-/// LeNet's shape, and its weights in the order in which both backends read them.
+/// LeNet's shape, and its weights in the order in which the CPU reads them.
 // NOLINTBEGIN(modernize-avoid-c-arrays): device code cannot call std::array's members
 namespace lenet {
 

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <cmath>
 #include <set>
 
 #include "fibers/grid.hpp"
@@ -71,6 +72,42 @@ TEST(Fibers, ABallotHoldsTheVotesOfItsOwnWarpAndRound) {
     EXPECT_EQ(ballot(~0U, first_warp), first_warp ? ~0U : 0U);
     EXPECT_EQ(shuffle(~0U, thread(), 5), first_warp ? 5U : 37U);
     EXPECT_EQ(ballot(~0U, thread() % 2 == 0), 0x55555555U);
+  });
+}
+
+TEST(Fibers, HalvesRoundToNearestAndTiesToEven) {
+  EXPECT_EQ(to_half(-2), 0xC000);
+  EXPECT_EQ(to_half(1 + 0x1p-11F), 0x3C00);
+  EXPECT_EQ(to_half(1 + 0x3p-11F), 0x3C02);
+  EXPECT_EQ(to_half(0x1p-24F), 1);
+  EXPECT_EQ(to_half(0x1p-25F), 0);
+  EXPECT_EQ(from_half(to_half(65519)), 65504);
+  EXPECT_EQ(from_half(to_half(65520)), INFINITY);
+  for (std::uint16_t bits = 0; bits <= 0x7C00; ++bits) ASSERT_EQ(to_half(from_half(bits)), bits);
+}
+
+TEST(Fibers, ATensorCoreMultipliesHalvesSixteenOrEightAtATime) {
+  const auto left = [](unsigned row, unsigned k) { return static_cast<float>(16 * row + k); };
+  const auto right = [](unsigned k, unsigned column) { return static_cast<float>(k * k + 3 * column); };
+  const auto pair = [](float low, float high) { return to_half(low) | unsigned{to_half(high)} << 16U; };
+  run_grid([&] {
+    const unsigned group = thread() % kWarpThreads / 4;
+    const unsigned k = thread() % 4 * 2;
+    const std::array a{
+        pair(left(group, k), left(group, k + 1)), pair(left(group + 8, k), left(group + 8, k + 1)),
+        pair(left(group, k + 8), left(group, k + 9)), pair(left(group + 8, k + 8), left(group + 8, k + 9))};
+    const std::array b{pair(right(k, group), right(k + 1, group)),
+                       pair(right(k + 8, group), right(k + 9, group))};
+    std::array<float, 4> expected{1, 2, 3, 4};
+    std::array whole = expected;
+    std::array in_two = expected;
+    for (unsigned i = 0; i < 4 * 16; ++i)
+      expected.at(i % 4) += left(group + i % 4 / 2 * 8, i / 4) * right(i / 4, k + i % 2);
+    mma_m16n8k16_f16(whole.data(), a.data(), b.data());
+    mma_m16n8k8_f16(in_two.data(), a.data(), b.data());
+    mma_m16n8k8_f16(in_two.data(), &a[2], &b[1]);
+    EXPECT_EQ(whole, expected);
+    EXPECT_EQ(in_two, expected);
   });
 }
 

@@ -21,7 +21,7 @@ from on_fibers import (
     reply,
     serve,
 )
-from rig import reference
+from rig import fashion_mnist, reference
 
 KERNELS = Path(__file__).resolve().parents[2] / "kernels"
 BAD = Answer(Outcome.BAD_REQUEST)
@@ -189,6 +189,10 @@ def test_matrix_mul_agrees_with_numpy_at_every_size_of_tile(seed, tmp_path):
     assert serve("matrix_mul", cut(bodies, sizes), seed=seed, args=args) == expected
 
 
+def probabilities(answers):
+    return [np.frombuffer(answer.body, "<f4") for answer in answers]
+
+
 @pytest.mark.parametrize(("seed", "shared_bytes"), enumerate([H100_SHARED_BYTES, TURING_SHARED_BYTES]))
 def test_lenet_agrees_with_numpy(seed, shared_bytes, tmp_path):
     weights, sizes = reference.random_lenet_weights(seed), [5, 1, 2]
@@ -198,8 +202,38 @@ def test_lenet_agrees_with_numpy(seed, shared_bytes, tmp_path):
     args = {"weights": tmp_path / "weights"}
     answers = serve("lenet", batches, seed=seed, args=args, shared_bytes=shared_bytes)
     assert answers.pop(1) == BAD
-    found = [np.frombuffer(answer.body, "<f4") for answer in answers]
-    np.testing.assert_allclose(found, reference.lenet(weights, images), rtol=0, atol=2e-6)
+    np.testing.assert_allclose(probabilities(answers), reference.lenet(weights, images), rtol=0, atol=2e-6)
+
+
+def test_lenet_agrees_with_numpy_on_real_images_and_gives_the_same_bits_in_any_batch():
+    if not fashion_mnist.available():
+        pytest.skip("no Fashion-MNIST test set; install dataset-fashion-mnist")
+    images = fashion_mnist.test_set()[0][:6]
+    answers = serve("lenet", [images, images[3:4]])
+    assert answers.pop() == answers[3]
+    expected = reference.lenet(
+        reference.load_safetensors(KERNELS / "lenet/fashion-mnist.safetensors"), images
+    )
+    np.testing.assert_allclose(probabilities(answers), expected, rtol=0, atol=2e-6)
+
+
+def test_lenet_takes_weights_far_outside_the_range_of_fp16(tmp_path):
+    weights, generator = reference.random_lenet_weights(3), np.random.default_rng(3)
+    # A white image takes this channel to its bound. The other two are always zero, and constant.
+    weights["conv1.weight"][0] = np.abs(weights["conv1.weight"][0]) / 8
+    weights["conv1.weight"][1:3] = weights["conv1.bias"][1] = weights["conv2.weight"][7] = 0
+    weights["conv1.bias"][2] = 0.5
+    # Each layer undoes the factors of the one before, so the probabilities stay telling.
+    first, second = (10 ** generator.uniform(-9, 9, channels) for channels in (20, 50))
+    weights["conv1.weight"] *= first[:, None, None, None]
+    weights["conv1.bias"] *= first
+    weights["conv2.weight"] *= (second[:, None] / first)[:, :, None, None]
+    weights["conv2.bias"] *= second
+    weights["fc.weight"] /= second.repeat(16)
+    reference.save_safetensors(tmp_path / "weights", weights)
+    images = [b"\xff" * 784, generator.bytes(784)]
+    answers = serve("lenet", [images], args={"weights": tmp_path / "weights"})
+    np.testing.assert_allclose(probabilities(answers), reference.lenet(weights, images), rtol=0, atol=2e-6)
 
 
 def dns_message(flags, question=b"", record=b"", additional=b""):

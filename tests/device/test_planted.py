@@ -65,6 +65,10 @@ MISTAKES = {
     ),
     "team.hpp: a chunk is not copied": ("if (k < count) to[k]", "if (k + ON < count) to[k]"),
     "lenet_gpu.cuh: a shuffle is left out": ("distance > 0;", "distance > ON;"),
+    "lenet_gpu.cuh: the inputs' low halves are left out": (
+        "multiply_add(step, factors.high[band], inputs.low);",
+        "if (!ON) multiply_add(step, factors.high[band], inputs.low);",
+    ),
 }
 
 

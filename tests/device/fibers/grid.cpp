@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -48,8 +49,8 @@ struct Block;
 
 /// The two matrices of a tensor core's product, each by rows.
 struct Factors {
-  std::array<std::array<float, 8>, 16> a;
-  std::array<std::array<float, 8>, 8> b;
+  std::array<std::array<float, 16>, 16> a;
+  std::array<std::array<float, 8>, 16> b;
 };
 
 struct Warp {
@@ -249,22 +250,73 @@ unsigned ballot(unsigned mask, bool vote) {
   return bits;
 }
 
-void mma_m16n8k8_tf32(float* sums, const unsigned* a, const unsigned* b) {
+/// One lane's side of a tensor core's product.
+struct Product {
+  /// Once the lane has put in its factors.
+  void add_to(float* sums, unsigned depth) const {
+    sync_warp(~0U);
+    for (unsigned i = 0; i < 4; ++i) {
+      double sum = sums[i];
+      for (unsigned k = 0; k < depth; ++k)
+        sum += double{factors.a[group + i / 2 * 8][k]} * factors.b[k][2 * member + i % 2];
+      sums[i] = static_cast<float>(sum);
+      if (std::isfinite(sums[i]) && std::abs(sums[i]) > std::abs(sum))
+        sums[i] = std::nextafter(sums[i], 0.0F);
+    }
+  }
+
   Thread& self = *current->running;
   Factors& factors = self.warp.factors[self.shuffles++ % 2];
-  const unsigned group = self.place.thread.x % kWarpThreads / 4;
-  const unsigned member = self.place.thread.x % 4;
+  unsigned group = self.place.thread.x % kWarpThreads / 4;
+  unsigned member = self.place.thread.x % 4;
+};
+
+void mma_m16n8k8_tf32(float* sums, const unsigned* a, const unsigned* b) {
+  const Product lane;
   const auto tf32 = [](unsigned bits) { return std::bit_cast<float>(bits & 0xFFFFE000U); };
-  for (unsigned i = 0; i < 4; ++i) factors.a[group + i % 2 * 8][member + i / 2 * 4] = tf32(a[i]);
-  for (unsigned i = 0; i < 2; ++i) factors.b[member + i * 4][group] = tf32(b[i]);
-  sync_warp(~0U);
-  for (unsigned i = 0; i < 4; ++i) {
-    double sum = sums[i];
-    for (unsigned k = 0; k < 8; ++k)
-      sum += double{factors.a[group + i / 2 * 8][k]} * factors.b[k][2 * member + i % 2];
-    sums[i] = static_cast<float>(sum);
-    if (std::isfinite(sums[i]) && std::abs(sums[i]) > std::abs(sum)) sums[i] = std::nextafter(sums[i], 0.0F);
+  for (unsigned i = 0; i < 4; ++i)
+    lane.factors.a[lane.group + i % 2 * 8][lane.member + i / 2 * 4] = tf32(a[i]);
+  for (unsigned i = 0; i < 2; ++i) lane.factors.b[lane.member + i * 4][lane.group] = tf32(b[i]);
+  lane.add_to(sums, 8);
+}
+
+/// The PTX ISA's "Matrix Fragments for mma.m16n8k16 with floating point type". Those of m16n8k8 are their
+/// first half.
+static void mma_f16(float* sums, const unsigned* a, const unsigned* b, unsigned depth) {
+  const Product lane;
+  const auto half = [](const unsigned* words, unsigned i) {
+    return from_half(static_cast<std::uint16_t>(words[i / 2] >> i % 2 * 16));
+  };
+  for (unsigned i = 0; i < depth / 2; ++i)
+    lane.factors.a[lane.group + i / 2 % 2 * 8][2 * lane.member + i % 2 + i / 4 * 8] = half(a, i);
+  for (unsigned i = 0; i < depth / 4; ++i)
+    lane.factors.b[2 * lane.member + i % 2 + i / 2 * 8][lane.group] = half(b, i);
+  lane.add_to(sums, depth);
+}
+
+void mma_m16n8k8_f16(float* sums, const unsigned* a, const unsigned* b) { mma_f16(sums, a, b, 8); }
+void mma_m16n8k16_f16(float* sums, const unsigned* a, const unsigned* b) { mma_f16(sums, a, b, 16); }
+
+constexpr unsigned kHalfSign = 0x8000;
+constexpr unsigned kHalfInfinity = 0x7C00;
+
+std::uint16_t to_half(float value) {
+  const float size = std::abs(value);
+  unsigned bits = std::isnan(size) ? kHalfSign - 1 : kHalfInfinity;
+  if (size < 0x1p16F) {
+    // A fraction that rounds up to 2 carries into the exponent, as far as infinity.
+    const int exponent = std::ilogb(std::max(size, 0x1p-14F));
+    bits = static_cast<unsigned>((exponent + 14) * 1024L + std::lrint(std::ldexp(size, 10 - exponent)));
   }
+  return static_cast<std::uint16_t>(std::signbit(value) ? kHalfSign | bits : bits);
+}
+
+float from_half(std::uint16_t bits) {
+  const unsigned size = bits & (kHalfSign - 1);
+  float value = std::bit_cast<float>((size << 13U) + (112U << 23U));
+  if (size < 1024) value = static_cast<float>(size) * 0x1p-24F;
+  if (size >= kHalfInfinity) value = size == kHalfInfinity ? INFINITY : NAN;
+  return (bits & kHalfSign) != 0 ? -value : value;
 }
 
 std::uint64_t globaltimer() {

@@ -71,6 +71,12 @@ unsigned ballot(unsigned mask, bool vote);
 /// The twin of PTX's mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32, which syncs the warp. It takes 11
 /// bits of each factor, and rounds its sums towards zero.
 void mma_m16n8k8_tf32(float* sums, const unsigned* a, const unsigned* b);
+/// Likewise for .m16n8k8 and .m16n8k16 with .f32.f16.f16.f32, whose words each hold two factors.
+void mma_m16n8k8_f16(float* sums, const unsigned* a, const unsigned* b);
+void mma_m16n8k16_f16(float* sums, const unsigned* a, const unsigned* b);
+/// The bits of the nearest FP16, or of the even one of two.
+std::uint16_t to_half(float value);
+float from_half(std::uint16_t bits);
 /// A clock that the grid's steps advance.
 std::uint64_t globaltimer();
 [[noreturn]] void trap();

@@ -11,7 +11,9 @@
 #include "../grid.hpp"
 
 #define __CUDACC__ 1
+#ifndef __CUDA_ARCH__
 #define __CUDA_ARCH__ 900
+#endif
 #define MARGAY_DETAIL_FIBERS 1
 
 #define __host__
@@ -29,6 +31,9 @@
 // A GPU faults on a load of one of these that is not aligned, and the build makes the CPU do so too.
 struct alignas(4) uchar4 {
   unsigned char x, y, z, w;
+};
+struct alignas(8) uint2 {
+  unsigned x, y;
 };
 struct alignas(16) uint4 {
   unsigned x, y, z, w;
