@@ -26,27 +26,34 @@ struct Activations {
 
 #ifdef __CUDACC__
 
-/// Four pixels of each image for each of the first 196 threads, or zeros for a body of the wrong size.
-class TilePixels {
+/// Images that wait in registers: four pixels of each for each of the first 196 threads, or zeros for a body
+/// of the wrong size. A batch of the default size thus takes one round trip over PCIe.
+class WaitingImages {
  public:
-  __device__ __forceinline__ TilePixels(const margay::Batch& batch, unsigned first) {
-    for (unsigned image = 0; image < kTile; ++image) {
-      if (first + image >= batch.size() || threadIdx.x >= kPixels / 4) continue;
+  static constexpr unsigned kMost = 4 * kTile;
+
+  __device__ __forceinline__ void fetch(const margay::Batch& batch, unsigned first) {
+#pragma unroll
+    for (unsigned& word : words_) word = 0;
+#pragma unroll
+    for (unsigned image = 0; image < kMost; ++image) {
+      if (first + image >= batch.size() || threadIdx.x >= kPixels / 4) break;
       const margay::Call call = batch[first + image];
       if (call.request().size() == kPixels) words_[image] = call.request<unsigned>()[threadIdx.x];
     }
   }
 
-  __device__ __forceinline__ void store(Activations& activations) const {
+  __device__ __forceinline__ void move_tile_to(Activations& activations) {
     for (unsigned image = 0; image < kTile && threadIdx.x < kPixels / 4; ++image) {
       const auto grey = [&](unsigned i) { return static_cast<float>(words_[image] >> 8 * i & 0xFFU); };
       reinterpret_cast<uint2*>(activations.pixels[image])[threadIdx.x] = {
           bits_of(__floats2half2_rn(grey(0), grey(1))), bits_of(__floats2half2_rn(grey(2), grey(3)))};
     }
+    for (unsigned image = kTile; image < kMost; ++image) words_[image - kTile] = words_[image];
   }
 
  private:
-  unsigned words_[kTile] = {};
+  unsigned words_[kMost] = {};
 };
 
 /// Combines all the lanes' values, and gives the result to each.
@@ -252,21 +259,22 @@ __device__ __forceinline__ void answer_tile(const margay::Batch& batch, unsigned
 /// `taps` are those of `weights`, or a copy that the block may still be writing.
 __device__ __forceinline__ void serve_on_gpu(const margay::Batch& batch, const GpuWeights& weights,
                                              const SecondProduct::Taps& taps, Activations& activations) {
-  TilePixels{batch, 0}.store(activations);
+  WaitingImages waiting;
+  waiting.fetch(batch, 0);
+  waiting.move_tile_to(activations);
   __syncthreads();
   for (unsigned first = 0; first < batch.size(); first += kTile) {
-    // Loaded anew, since holding it through the second layer would take all of a multiprocessor's registers.
-    const FirstLayer first_layer{weights.first};
-    const TilePixels next{batch, first + kTile};  // They cross PCIe while this tile is computed.
     const unsigned images = min(kTile, batch.size() - first);
-    first_layer.run(activations, images);
+    // Loaded anew, since holding it through the second layer would take all of a multiprocessor's registers.
+    FirstLayer{weights.first}.run(activations, images);
     __syncthreads();
+    if ((first + kTile) % WaitingImages::kMost == 0) waiting.fetch(batch, first + kTile);
     if (const unsigned image = threadIdx.x / kLanes / SecondProduct::kParts; image < images) {
       SecondLayer second_layer{threadIdx.x / kLanes % SecondProduct::kParts};
       second_layer.convolve(taps, activations.first[image]);
       second_layer.weigh(weights, activations.logit_parts[image]);
     }
-    next.store(activations);
+    waiting.move_tile_to(activations);
     __syncthreads();
     answer_tile(batch, first, images, weights, activations);
   }
