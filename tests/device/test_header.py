@@ -60,6 +60,13 @@ def test_a_team_copies_from_any_alignment_and_no_further_than_the_shorter_view(t
 
 
 @for_each_team
+def test_a_team_copies_a_tail_of_every_length_and_nothing_after_it(team):
+    filler = bytes(range(1, 41))
+    bodies = [Op.COPY_FROM(16) + filler[:size] for size in range(8, len(filler))]
+    assert serve("probe", [bodies], args={"team": team}) == [reply(body[16:] + bytes(3)) for body in bodies]
+
+
+@for_each_team
 def test_each_worker_has_memory_of_its_own_that_starts_as_zero(team):
     answers = serve("probe", [[Op.REMEMBER()]] * 9, args={"team": team}, workers=3)
     words = [[calls] * probe.REMEMBERED + [2 * calls] * probe.REMEMBERED for calls in range(3)]

@@ -63,7 +63,8 @@ MISTAKES = {
         "addresses % sizeof(detail::Chunk) == 0",
         "addresses % (ON ? 4 : 16) == 0",
     ),
-    "team.hpp: a chunk is not copied": ("if (k < count) to[k]", "if (k + ON < count) to[k]"),
+    "team.hpp: a chunk is not copied": ("at < count) to[at]", "at + ON < count) to[at]"),
+    "team.hpp: a tail's word is not copied": ("if (has_word) ", "if (has_word && !(ON && lane_ == 2)) "),
     "lenet_gpu.cuh: a shuffle is left out": ("distance > 0;", "distance > ON;"),
     "lenet_gpu.cuh: the inputs' low halves are left out": (
         "multiply_add(step, factors.high[band], inputs.low);",
@@ -156,6 +157,7 @@ def run_tests_of(file, folder, seeds):
             for team in test_header.TEAMS:
                 test_header.test_each_call_has_its_own_ending_whatever_lay_in_its_room(team, seed)
                 test_header.test_a_team_copies_from_any_alignment_and_no_further_than_the_shorter_view(team)
+                test_header.test_a_team_copies_a_tail_of_every_length_and_nothing_after_it(team)
 
 
 @pytest.fixture

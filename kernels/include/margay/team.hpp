@@ -31,6 +31,12 @@ class Share {
   unsigned bound_;
 };
 
+/// Chunks that a lane loads before it stores any, since a load may be a round trip over PCIe. A fourth
+/// takes a small kernel from 40 registers to 48, so that fewer workers fit.
+inline constexpr unsigned kLoadsInFlight = 3;
+/// With this many lanes, a copy's last bytes are loaded together with its first.
+inline constexpr unsigned kLanesForTail = 4;
+
 }  // namespace detail
 
 /// Lanes that work together: a thread block, a warp or one thread on the GPU, and one thread on the CPU.
@@ -82,9 +88,10 @@ class Team {
     if constexpr (sizeof(detail::Chunk) % sizeof(T) == 0) {
       if (addresses % sizeof(detail::Chunk) == 0) {
         constexpr unsigned kPerChunk = sizeof(detail::Chunk) / sizeof(T);
-        copy_chunks(reinterpret_cast<detail::Chunk*>(to.data()),
-                    reinterpret_cast<const detail::Chunk*>(from.data()), count / kPerChunk);
-        copied = count / kPerChunk * kPerChunk;
+        copied = size_ >= detail::kLanesForTail ? count : count / kPerChunk * kPerChunk;
+        copy_aligned(reinterpret_cast<detail::Chunk*>(to.data()),
+                     reinterpret_cast<const detail::Chunk*>(from.data()), count / kPerChunk,
+                     copied % kPerChunk * sizeof(T));
       }
     }
     for (const unsigned i : share(count - copied)) to[copied + i] = from[copied + i];
@@ -96,17 +103,29 @@ class Team {
   }
 
  private:
-  /// Issues several loads before the first store, since each may be a round trip over PCIe.
+  /// The tail is up to three words and three bytes. A lane holds one of each while the chunks are copied.
+  MARGAY_FN void copy_aligned(detail::Chunk* to, const detail::Chunk* from, unsigned chunks,
+                              unsigned tail_bytes) const {
+    using Word = std::uint32_t;
+    const bool has_word = lane_ < tail_bytes / sizeof(Word);
+    const bool has_byte = lane_ < tail_bytes % sizeof(Word);
+    const unsigned byte_at = tail_bytes - 1 - lane_;
+    const Word word = has_word ? reinterpret_cast<const Word*>(from + chunks)[lane_] : 0;
+    const std::uint8_t byte = has_byte ? reinterpret_cast<const std::uint8_t*>(from + chunks)[byte_at] : 0;
+    copy_chunks(to, from, chunks);
+    if (has_word) reinterpret_cast<Word*>(to + chunks)[lane_] = word;
+    if (has_byte) reinterpret_cast<std::uint8_t*>(to + chunks)[byte_at] = byte;
+  }
+
   MARGAY_FN void copy_chunks(detail::Chunk* to, const detail::Chunk* from, unsigned count) const {
-    for (unsigned i = lane_; i < count; i += 3 * size_) {
-      const unsigned j = i + size_;
-      const unsigned k = j + size_;
-      const detail::Chunk first = from[i];
-      const detail::Chunk second = j < count ? from[j] : detail::Chunk{};
-      const detail::Chunk third = k < count ? from[k] : detail::Chunk{};
-      to[i] = first;
-      if (j < count) to[j] = second;
-      if (k < count) to[k] = third;
+    for (unsigned first = lane_; first < count; first += detail::kLoadsInFlight * size_) {
+      detail::Chunk held[detail::kLoadsInFlight] = {};  // NOLINT(modernize-avoid-c-arrays): for device code
+      for (unsigned i = 0; i < detail::kLoadsInFlight; ++i) {
+        if (const unsigned at = first + i * size_; at < count) held[i] = from[at];
+      }
+      for (unsigned i = 0; i < detail::kLoadsInFlight; ++i) {
+        if (const unsigned at = first + i * size_; at < count) to[at] = held[i];
+      }
     }
   }
 
