@@ -17,10 +17,13 @@ class Kernel {
 #if MARGAY_ON_GPU
     // At 256 KiB the matrix outgrows any GPU's shared memory. It stays in the L2 cache, and a tile of
     // requests shares each pass over it.
-    unsigned first = 0;
-    for (; first + kTile <= batch.size(); first += kTile) multiply_tile<kTile>(batch, first);
-    for (; first + 4 <= batch.size(); first += 4) multiply_tile<4>(batch, first);
-    for (; first < batch.size(); ++first) multiply_tile<1>(batch, first);
+    for (unsigned first = 0; first < batch.size();) {
+      const unsigned end = min(first + kTile, batch.size());
+      take_vectors(batch, first, end - first);
+      for (; first + kTile <= end; first += kTile) multiply_tile<kTile>(batch, first);
+      for (; first + 4 <= end; first += 4) multiply_tile<4>(batch, first);
+      for (; first < end; ++first) multiply_tile<1>(batch, first);
+    }
 #else
     std::array<Job, margay::kMaxBatch> jobs;  // NOLINT(*-member-init): only `count` are read
     unsigned count = 0;
@@ -53,25 +56,28 @@ class Kernel {
   }
 
 #ifdef __CUDACC__
-  /// A thread a column.
-  template <unsigned kCalls>
-  __device__ void multiply_tile(margay::Batch& batch, unsigned first) const {
+  /// Loads all before it stores any, since each load may be a round trip over PCIe.
+  __device__ void take_vectors(margay::Batch& batch, unsigned first, unsigned count) const {
     const margay::Team team = batch.team();
-    const unsigned column = team.lane();
-    Word* vectors = batch.own(vectors_).data();
-    Word sums[kCalls];
+    Word words[kTile] = {};
 #pragma unroll
-    for (unsigned k = 0; k < kCalls; ++k) {
+    for (unsigned k = 0; k < kTile; ++k) {
+      if (k == count) break;
       const margay::Call call = batch[first + k];
-      sums[k] = well_formed(call) ? call.request<Word>()[column] : 0;
+      if (well_formed(call)) words[k] = call.request<Word>()[team.lane()];
     }
     team.sync();  // The last tile has been used.
 #pragma unroll
-    for (unsigned k = 0; k < kCalls; ++k) {
-      vectors[k * kSide + column] = sums[k];
-      sums[k] = 0;
-    }
+    for (unsigned k = 0; k < kTile; ++k) batch.own(vectors_)[k * kSide + team.lane()] = words[k];
     team.sync();
+  }
+
+  /// A thread a column.
+  template <unsigned kCalls>
+  __device__ void multiply_tile(margay::Batch& batch, unsigned first) const {
+    const unsigned column = batch.team().lane();
+    const Word* vectors = &batch.own(vectors_)[first % kTile * kSide];
+    Word sums[kCalls] = {};
 
 #pragma unroll 4
     for (unsigned row = 0; row < kSide; row += 4) {
