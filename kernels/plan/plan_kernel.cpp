@@ -93,15 +93,29 @@ class Kernel {
   }
 
 #if MARGAY_ON_GPU
-  /// A request of the wrong size leaves an old one in its arena, whose reply nobody gets.
+  /// A request of the wrong size counts as zeros, whose reply nobody gets.
   MARGAY_FN void take_requests(const Batch& batch, unsigned first, const Frame& frame) const {
-    // Side by side, since each load may cross PCIe. A ring pads a body to whole chunks.
+    // Side by side and several a lane, since each load may cross PCIe. A ring pads a body to whole chunks.
+    constexpr unsigned kInFlight = 4;
     const unsigned chunks = ring::aligned(extents_.request_bytes) / ring::kAlignment;
-    for (const unsigned i : batch.team().share(frame.samples * chunks)) {
-      const Call call = batch[first + i / chunks];
-      if (!well_formed(call)) continue;
-      reinterpret_cast<detail::Chunk*>(frame.arenas + i / chunks * frame.arena_floats)[i % chunks] =
-          reinterpret_cast<const detail::Chunk*>(call.request().data())[i % chunks];
+    const unsigned all = frame.samples * chunks;
+    for (unsigned start = batch.team().lane(); start < all; start += kInFlight * kThreads) {
+      detail::Chunk held[kInFlight] = {};  // NOLINT(modernize-avoid-c-arrays): for device code
+#pragma unroll
+      for (unsigned k = 0; k < kInFlight; ++k) {
+        const unsigned i = start + k * kThreads;
+        if (i >= all) break;
+        const Call call = batch[first + i / chunks];
+        if (well_formed(call))
+          held[k] = reinterpret_cast<const detail::Chunk*>(call.request().data())[i % chunks];
+      }
+#pragma unroll
+      for (unsigned k = 0; k < kInFlight; ++k) {
+        const unsigned i = start + k * kThreads;
+        if (i >= all) break;
+        reinterpret_cast<detail::Chunk*>(frame.arenas + i / chunks * frame.arena_floats)[i % chunks] =
+            held[k];
+      }
     }
   }
 
