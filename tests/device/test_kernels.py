@@ -37,6 +37,10 @@ def cut(items, sizes):
     return [[next(rest) for _ in range(size)] for size in sizes]
 
 
+def floats(answers):
+    return [np.frombuffer(answer.body, "<f4") for answer in answers]
+
+
 def test_every_kernel_is_tested_here():
     sources = (path for path in KERNELS.glob("*/*.cpp") if "\nMARGAY_KERNEL(" in path.read_text())
     names = {source.stem.removesuffix("_kernel") for source in sources}
@@ -49,6 +53,14 @@ def test_echo_returns_each_body(seed):
     dice, sizes = random.Random(seed), [1, 64, 9, 33]
     bodies = [dice.randbytes(dice.randrange(2000)) for _ in range(sum(sizes))]
     assert serve("echo", cut(bodies, sizes), seed=seed, workers=2) == [reply(body) for body in bodies]
+
+
+@pytest.mark.parametrize("calls", [1, 2, 3, 8, 9, 32, 33, 64, 100])
+def test_echo_returns_small_and_large_bodies_however_its_block_is_split(calls):
+    dice = random.Random(calls)
+    edges = [0, 15, 50, 64, 192, 193, 384, 385, 768, 769]
+    bodies = [dice.randbytes(size) for size in [13_001, *dice.choices(edges, k=calls - 1)]]
+    assert serve("echo", [bodies], seed=calls) == [reply(body) for body in bodies]
 
 
 def test_hello_names_each_worker():
@@ -175,6 +187,17 @@ def test_plan_gives_what_its_cpu_code_does_in_one_tile_and_in_several(seed):
     np.testing.assert_allclose(on_gpu, on_cpu, atol=1e-5)
 
 
+def test_plan_takes_more_of_a_tile_than_its_block_loads_at_once():
+    zoo.require_compiler()
+    batch = [bytes(row) for row in np.random.default_rng(0).standard_normal((11, 432), np.float32)]
+    batch[4] = b"too short"
+    options = {"model": zoo.SMALL / "torch-residual-rows.onnx", "args": {"batch_dimension": 0}}
+    on_cpu, on_gpu = serve("plan", [batch], shared_bytes=0, **options), serve("plan", [batch], **options)
+    assert on_cpu.pop(4) == on_gpu.pop(4) == BAD
+    assert {answer.outcome for answer in on_cpu} == {Outcome.REPLY}
+    np.testing.assert_allclose(floats(on_gpu), floats(on_cpu), atol=1e-5)
+
+
 @for_each_seed
 def test_matrix_mul_agrees_with_numpy_at_every_size_of_tile(seed, tmp_path):
     generator, sizes = np.random.default_rng(seed), [1, 4, 16, 39]
@@ -189,10 +212,6 @@ def test_matrix_mul_agrees_with_numpy_at_every_size_of_tile(seed, tmp_path):
     assert serve("matrix_mul", cut(bodies, sizes), seed=seed, args=args) == expected
 
 
-def probabilities(answers):
-    return [np.frombuffer(answer.body, "<f4") for answer in answers]
-
-
 @pytest.mark.parametrize(("seed", "shared_bytes"), enumerate([H100_SHARED_BYTES, TURING_SHARED_BYTES]))
 def test_lenet_agrees_with_numpy(seed, shared_bytes, tmp_path):
     weights, sizes = reference.random_lenet_weights(seed), [5, 1, 2]
@@ -202,19 +221,19 @@ def test_lenet_agrees_with_numpy(seed, shared_bytes, tmp_path):
     args = {"weights": tmp_path / "weights"}
     answers = serve("lenet", batches, seed=seed, args=args, shared_bytes=shared_bytes)
     assert answers.pop(1) == BAD
-    np.testing.assert_allclose(probabilities(answers), reference.lenet(weights, images), rtol=0, atol=2e-6)
+    np.testing.assert_allclose(floats(answers), reference.lenet(weights, images), rtol=0, atol=2e-6)
 
 
 def test_lenet_agrees_with_numpy_on_real_images_and_gives_the_same_bits_in_any_batch():
     if not fashion_mnist.available():
         pytest.skip("no Fashion-MNIST test set; install dataset-fashion-mnist")
-    images = fashion_mnist.test_set()[0][:6]
-    answers = serve("lenet", [images, images[3:4]])
-    assert answers.pop() == answers[3]
+    images = fashion_mnist.test_set()[0][:11]
+    answers = serve("lenet", [images, images[9:10]])
+    assert answers.pop() == answers[9]
     expected = reference.lenet(
         reference.load_safetensors(KERNELS / "lenet/fashion-mnist.safetensors"), images
     )
-    np.testing.assert_allclose(probabilities(answers), expected, rtol=0, atol=2e-6)
+    np.testing.assert_allclose(floats(answers), expected, rtol=0, atol=2e-6)
 
 
 def test_lenet_takes_weights_far_outside_the_range_of_fp16(tmp_path):
@@ -233,7 +252,7 @@ def test_lenet_takes_weights_far_outside_the_range_of_fp16(tmp_path):
     reference.save_safetensors(tmp_path / "weights", weights)
     images = [b"\xff" * 784, generator.bytes(784)]
     answers = serve("lenet", [images], args={"weights": tmp_path / "weights"})
-    np.testing.assert_allclose(probabilities(answers), reference.lenet(weights, images), rtol=0, atol=2e-6)
+    np.testing.assert_allclose(floats(answers), reference.lenet(weights, images), rtol=0, atol=2e-6)
 
 
 def dns_message(flags, question=b"", record=b"", additional=b""):
