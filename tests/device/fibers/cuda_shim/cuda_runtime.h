@@ -11,7 +11,9 @@
 #include "../grid.hpp"
 
 #define __CUDACC__ 1
+#ifndef __CUDA_ARCH__
 #define __CUDA_ARCH__ 900
+#endif
 #define MARGAY_DETAIL_FIBERS 1
 
 #define __host__
@@ -29,6 +31,9 @@
 // A GPU faults on a load of one of these that is not aligned, and the build makes the CPU do so too.
 struct alignas(4) uchar4 {
   unsigned char x, y, z, w;
+};
+struct alignas(8) uint2 {
+  unsigned x, y;
 };
 struct alignas(16) uint4 {
   unsigned x, y, z, w;
@@ -53,6 +58,10 @@ inline void __syncwarp(unsigned mask = ~0U) { fibers::sync_warp(mask); }
 inline void __threadfence_system() { fibers::pause(); }
 inline void __nanosleep(unsigned) { fibers::pause(); }
 [[noreturn]] inline void __trap() { fibers::trap(); }
+
+inline unsigned __ballot_sync(unsigned mask, int vote) { return fibers::ballot(mask, vote != 0); }
+inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
+inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) == mask; }
 
 template <class T>
 T __shfl_sync(unsigned mask, T value, unsigned from) {
