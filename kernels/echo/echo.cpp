@@ -4,6 +4,7 @@ struct Echo {
   explicit Echo(margay::Setup& setup) {
     setup.reply_room_like_request();
     setup.threads(kThreads);
+    setup.express();
     setup.default_batch(64);
   }
 

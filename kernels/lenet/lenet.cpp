@@ -57,6 +57,7 @@ class Kernel {
     }
     setup.reply_room(kClasses * sizeof(float));
     setup.threads(kThreads);
+    setup.express();
     // Larger batches are no faster an image, and would keep requests from idle workers.
     setup.default_batch(8);
   }

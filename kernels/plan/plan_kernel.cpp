@@ -14,6 +14,7 @@ class Kernel {
         weights_{setup.read_only(plan.weights)} {
     setup.reply_room(extents_.reply_floats * sizeof(float));
     setup.threads(kThreads);
+    setup.express();
     if (setup.on_gpu()) take_shared_memory(setup, std::min(most_calls, kMostOnGpu));
     if (tile_ > 0) return;
     const bool heavy = weights_.size() * sizeof(float) > kCachedBytes;

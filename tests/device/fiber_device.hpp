@@ -25,6 +25,8 @@ class FiberDevice final : public host::Device, host::LoadedKernel {
     return !cpu_workers_.empty();
   }
 
+  fibers::Grid& grid() { return grid_; }
+
   [[nodiscard]] bool on_gpu() const override { return shared_bytes_ > 0; }
   [[nodiscard]] std::uint64_t on_chip_limit() const override {
     return on_gpu() ? shared_bytes_ - sizeof(detail::WorkerState) : 0;

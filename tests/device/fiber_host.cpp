@@ -44,14 +44,19 @@ FiberHost::FiberHost(const Options& options)
   constexpr std::size_t kCounterBytes = 2 * ring::kCacheLine;
   std::uint64_t end = options.workers * kCounterBytes;
   std::vector<ring::WorkerLayout> layouts(options.workers);
-  for (ring::WorkerLayout& layout : layouts) layout = ring::place_rings(runner_->shape(), std::nullopt, end);
+  const ring::Shape shape = runner_->shape();
+  const ring::Access access{runner_->allows_express() ? ring::slot_bytes_for(shape, options.express_body, {})
+                                                      : 0};
+  for (ring::WorkerLayout& layout : layouts) layout = ring::place_rings(shape, std::nullopt, end, {}, access);
   region_ = device_.make_host_region(end);
 
   for (std::size_t i = 0; i < layouts.size(); ++i) {
     runner_->add_worker({region_, layouts[i], mailboxes_, i});
     detail::Mailbox& mailbox = reinterpret_cast<detail::Mailbox*>(mailboxes_.for_host)[i];
-    workers_.push_back(
-        {mailbox, host::MailboxWriter{mailbox}, {region(), layouts[i], region() + i * kCounterBytes}});
+    workers_.push_back({mailbox,
+                        host::MailboxWriter{mailbox},
+                        {region(), layouts[i], region() + i * kCounterBytes},
+                        {region(), layouts[i]}});
   }
   runner_->start();
   device_.launch();
@@ -82,8 +87,9 @@ void FiberHost::order(Worker& worker, detail::Order order) {
 
 void FiberHost::lend(Worker& worker, bool by_flow) {
   worker.rings.reset();
+  worker.slots.reset();
   worker.orders.order_to_serve(reinterpret_cast<std::byte*>(&worker.rings.published()),
-                               reinterpret_cast<std::byte*>(&worker.rings.done()), by_flow);
+                               reinterpret_cast<std::byte*>(&worker.rings.done()), by_flow, true);
   run_until([&] { return worker.orders.obeyed(); });
 }
 
@@ -91,6 +97,13 @@ std::vector<DeviceAnswer> FiberHost::collect(Worker& worker) {
   run_until([&] { return worker.rings.has_answers() || worker.orders.violated(); });
   if (!worker.rings.has_answers()) throw Error{"the worker reports a violation of the ring protocol"};
   return worker.rings.collect();
+}
+
+DeviceAnswer FiberHost::collect_express(Worker& worker) {
+  std::optional<DeviceAnswer> answer;
+  run_until([&] { return (answer = worker.slots.take_answer()) || worker.orders.violated(); });
+  if (!answer) throw Error{"the worker reports a violation of the slots' protocol"};
+  return *answer;
 }
 
 void FiberHost::stop() {

@@ -6,6 +6,7 @@
 #include "fiber_device.hpp"
 #include "ring_client.hpp"
 #include "runner/runner.hpp"
+#include "slot_client.hpp"
 #include "workers/mailbox.hpp"
 
 namespace margay::testing {
@@ -25,12 +26,14 @@ class FiberHost {
     std::string model = {};  ///< For the kernel that walks a plan.
     std::vector<config::Peer> peers = {};
     bool ticks = false;
+    unsigned express_body = config::Express{}.max_body;
   };
 
   struct Worker {
     detail::Mailbox& mailbox;
     host::MailboxWriter orders;
     RingClient rings;
+    SlotClient slots;
   };
 
   /// The workers start parked.
@@ -38,6 +41,11 @@ class FiberHost {
 
   Worker& worker(std::size_t index = 0) { return workers_.at(index); }
   [[nodiscard]] std::byte* region() const { return region_.for_host; }
+
+  fibers::Grid& grid() { return device_.grid(); }
+  [[nodiscard]] fibers::Bus bus() const {
+    return {{region_.for_host, region_.bytes}, {mailboxes_.for_host, mailboxes_.bytes}, {}};
+  }
 
   /// Looks after every step, so it sees whatever a worker makes known too early. Throws if it takes too long.
   void run_until(const std::function<bool()>& reached);
@@ -49,6 +57,8 @@ class FiberHost {
   void lend(Worker& worker, bool by_flow = false);
   /// Waits for the oldest batch in flight.
   std::vector<DeviceAnswer> collect(Worker& worker);
+  /// Waits for the reply in its slot.
+  DeviceAnswer collect_express(Worker& worker);
   /// Tells every worker to exit, and waits until all their threads have returned.
   void stop();
 

@@ -80,6 +80,35 @@ test('device_loop', device_test,
   timeout: 300,
 )
 
+# No other sanitizer goes with the flag that makes this `echo` tell of its accesses.
+if get_option('b_sanitize') == 'none'
+  counted_echo = shared_module('counted_echo', 'fibers/crossing_hooks.cpp',
+    link_whole: static_library('counted_echo_code', device_kernels['echo'],
+      cpp_args: device_flags + '-fsanitize=thread',
+      dependencies: kernel_header,
+      gnu_symbol_visibility: 'hidden',
+      include_directories: include_directories('fibers/cuda_shim'),
+      pic: true,
+    ),
+    cpp_args: keep_calls,
+    gnu_symbol_visibility: 'hidden',
+    link_args: ['-fsanitize=alignment', '-Wl,-Bsymbolic'],
+    link_with: fibers,
+    name_prefix: '',
+  )
+  test('crossings',
+    executable('crossings-test', 'crossings_test.cpp',
+      cpp_args: '-DMARGAY_COUNTED_ECHO="@0@"'.format(counted_echo.full_path()),
+      dependencies: [unit_needs, fiber_host],
+      override_options: unoptimised,
+    ),
+    args: '--gtest_output=xml:' + test_results / 'crossings.xml',
+    depends: counted_echo,
+    suite: ['device', 'unit'],
+    timeout: 300,
+  )
+endif
+
 device_env = test_env
 device_env.append('PYTHONPATH', meson.project_source_root() / 'tests/gpu', meson.project_source_root() / 'tests/plugin')
 foreach name, suite : {'header': 'unit', 'kernels': 'unit', 'planted': 'scripts'}

@@ -44,6 +44,7 @@ class RingClient {
   std::vector<DeviceAnswer> collect();
 
   [[nodiscard]] std::size_t in_flight() const { return batches_.size(); }
+  [[nodiscard]] std::uint32_t next_sequence() const { return staged_ + 1; }
   [[nodiscard]] unsigned wraps() const { return wraps_; }
   [[nodiscard]] const ring::WorkerLayout& layout() const { return layout_; }
   [[nodiscard]] std::uint64_t& published() const { return *reinterpret_cast<std::uint64_t*>(counters_); }

@@ -54,7 +54,19 @@ MISTAKES = {
         "if (!ON) state.published = nullptr;",
     ),
     "entry.hpp: every block is the first": ("specs[blockIdx.x]", "specs[ON ? 0 : blockIdx.x]"),
-    "worker_loop.hpp: a descriptor is not read": ("i + 1 > eager", "i + 1 > eager + ON"),
+    "worker_loop.hpp: a descriptor is not read": ("(wanted - held) /", "(wanted - held - 16 * ON) /"),
+    "lookout.hpp: the slot is not read again after `published`": (
+        "if (slots.take(again))",
+        "if (!ON && slots.take(again))",
+    ),
+    "slots.hpp: only the first and last pairs are checked": (
+        "landed &= ring",
+        "landed &= (ON && threadIdx.x != 0 && i * kWarp + threadIdx.x + 1 != words) || ring",
+    ),
+    "slots.hpp: the tail is not cleared": (
+        "(words > state_.reply_words ?",
+        "(ON || words > state_.reply_words ?",
+    ),
     "worker_loop.hpp: a lane skips a barrier": (
         "void finish_batch() {",
         "void finish_batch() { if (ON && team_.lane() == 77) return;",

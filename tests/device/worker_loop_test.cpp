@@ -27,9 +27,12 @@ std::vector<DeviceAnswer> echoes(const Requests& requests) {
 /// The worker loop of the GPU, under `echo`. The parameter seeds the requests and the order of threads.
 class GpuWorker : public ::testing::TestWithParam<unsigned> {
  protected:
-  FiberHost::Worker& start(unsigned max_batch, unsigned max_body, unsigned workers = 1) {
+  FiberHost::Worker& start(unsigned max_batch, unsigned max_body, unsigned workers = 1,
+                           unsigned express_body = 224) {
     max_body_ = max_body;
-    host_.emplace(FiberHost::Options{echo_path(), GetParam(), workers, max_batch, max_body});
+    FiberHost::Options options{echo_path(), GetParam(), workers, max_batch, max_body};
+    options.express_body = express_body;
+    host_.emplace(options);
     for (unsigned i = 0; i < workers; ++i) host_->lend(host_->worker(i), below(2) == 0);
     return host_->worker();
   }
@@ -58,6 +61,10 @@ class GpuWorker : public ::testing::TestWithParam<unsigned> {
     EXPECT_TRUE(host_->collect(worker) == echoes(requests)) << "a batch of " << requests.size();
   }
 
+  void run_steps(unsigned steps) {
+    host_->run_until([&] { return steps-- == 0; });
+  }
+
   std::optional<FiberHost> host_;
 
  private:
@@ -69,7 +76,7 @@ INSTANTIATE_TEST_SUITE_P(Seeds, GpuWorker, ::testing::Range(0U, 3U));
 
 TEST_P(GpuWorker, ServesBatchesOfEverySizeThatItReadsDifferently) {
   FiberHost::Worker& worker = start(ring::kMaxBatch, 50);
-  // It has 8 warps, and reads 31 descriptors with the header.
+  // It has 8 warps, reads 31 descriptors with the header, and holds a batch of up to 4 KiB whole.
   for (const unsigned count : {1U, 0U, 2U, 7U, 8U, 9U, 30U, 31U, 32U, 33U, 255U, 256U, 1U})
     expect_echoed(worker, batch_of(count));
 }
@@ -139,6 +146,78 @@ TEST_P(GpuWorker, WaitsOutATornCounter) {
   EXPECT_FALSE(worker.rings.has_answers());
   worker.rings.publish();
   EXPECT_EQ(host_->collect(worker), echoes(requests));
+}
+
+TEST_P(GpuWorker, TakesAnExpressRequestOnlyOnceEveryByteOfItHasLanded) {
+  for (const unsigned most : {224U, config::Express::kMostBody}) {
+    FiberHost::Worker& worker = start(4, most, 1, most);
+    for (const unsigned bytes : {most, 0U, 64U, 50U, most - 1, most / 2, 1U, most, 17U}) {
+      const std::string body = request_of(bytes).body;
+      // What is held back is a whole cell, which is then the last message's, or one byte.
+      const std::size_t size = worker.slots.stage(body, worker.rings.next_sequence());
+      const std::size_t held = below(2) == 0 ? 1 : sizeof(ring::Cell);
+      const std::size_t at = below(size / held) * held;
+      worker.slots.land(0, at);
+      worker.slots.land(at + held, size - at - held);
+      const std::string before{reinterpret_cast<const char*>(worker.slots.slots()), size};
+      const std::uint32_t pulse = worker.orders.pulse();
+      run_steps(2000);
+      const bool began = worker.orders.pulse() != pulse;
+      worker.slots.land(at, held);
+      ASSERT_FALSE(began && std::memcmp(before.data(), worker.slots.slots(), size) != 0)
+          << bytes << ' ' << at;
+      ASSERT_EQ(host_->collect_express(worker), (DeviceAnswer{ring::Outcome::kReply, body}));
+      host_->run_until([&] { return worker.orders.pulse() % 2 == 0; });
+    }
+    host_->stop();
+  }
+  host_.reset();
+}
+
+TEST_P(GpuWorker, ServesAnExpressRequestBeforeTheBatchThatFollowsItWheneverBothCome) {
+  FiberHost::Worker& worker = start(4, 20);
+  for (unsigned round = 0; round < 25; ++round) {
+    run_steps(below(1500));
+    const std::string body = request_of(below(21)).body;
+    const Requests behind = batch_of(1 + below(4));
+    worker.slots.send(body, worker.rings.next_sequence());
+    worker.rings.stage(behind);
+    worker.rings.publish();
+    ASSERT_EQ(host_->collect_express(worker), (DeviceAnswer{ring::Outcome::kReply, body}));
+    ASSERT_FALSE(worker.rings.has_answers());
+    ASSERT_TRUE(host_->collect(worker) == echoes(behind));
+  }
+}
+
+TEST_P(GpuWorker, ParksOnAnExpressRequestThatBreaksTheProtocolAndClearsItsSlots) {
+  const std::vector<SlotClient::Damage> damages{
+      [](auto& header, auto&) { ++header.sequence; },
+      [](auto& header, auto&) { header.count = 2; },
+      [](auto& header, auto&) { header.request_bytes += 16; },
+      [](auto& header, auto&) { header.reply_bytes = 272; },
+      [](auto&, auto& call) { ++call.body_bytes; },
+      [](auto&, auto& call) { call.room_at = 0xFFFF; },
+  };
+  FiberHost::Worker& worker = start(4, 300);
+  for (const SlotClient::Damage& damage : damages) {
+    worker.slots.send(request_of(224).body, worker.rings.next_sequence());
+    host_->collect_express(worker);
+    worker.slots.send(request_of(224).body, worker.rings.next_sequence(), damage);
+    EXPECT_THROW(host_->collect_express(worker), Error);
+    ASSERT_TRUE(worker.orders.violated());
+    host_->lend(worker);
+    EXPECT_EQ(std::count(worker.slots.slots(), worker.slots.slots() + 1024, std::byte{}), 1024);
+  }
+}
+
+TEST_P(GpuWorker, MarksBatchesThatFollowEachOtherAsOne) {
+  FiberHost::Worker& worker = start(4, 20);
+  for (unsigned batch = 0; batch < ring::kBatchesPerWorker; ++batch) worker.rings.stage(batch_of(1));
+  worker.rings.publish();
+  while (worker.rings.in_flight() > 0) host_->collect(worker);
+  host_->settle();
+  // Its clock may pass a millisecond once.
+  EXPECT_TRUE(worker.orders.pulse() == 2 || worker.orders.pulse() == 4) << worker.orders.pulse();
 }
 
 TEST_P(GpuWorker, ServesNothingWhileParkedAndHasClearedItsRingsWhenItIsLentAgain) {

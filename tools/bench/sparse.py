@@ -1,8 +1,8 @@
 """A call after 100 ms of quiet, under the default `idle: adaptive` and under `idle: poll`.
 
-One client asks a CPU `echo` on the linux stack, over loopback, for a body of 64 bytes. It waits for the reply
-in a blocking read. No thread is pinned, as none is under `margay serve`. The pauses vary a little, so that the
-calls meet a nap at every point of it. A run's figure is the median of its calls.
+One client asks a CPU `echo` on the linux stack, over loopback, for a body of 64 bytes. It waits for the
+reply in a blocking read. No thread is pinned, as none is under `margay serve`. The pauses vary a little, so
+that the calls meet a nap at every point of it. A run's figure is the median of its calls.
 """
 
 import random

@@ -38,6 +38,7 @@ struct Thread {
   const void* first_frame = nullptr;
   Calls waits_at;
   unsigned shuffles = 0;
+  Crossings crossings;
   Fiber fiber;
 };
 
@@ -145,11 +146,16 @@ struct Grid::State {
          frame = static_cast<void**>(frame[0])) {
       self.waits_at.push_back(frame[1]);
     }
+    self.crossings.wait_for_reads();
     barrier.waiting.push_back(&self);
     if (const Thread& first = *barrier.waiting.front(); first.waits_at != self.waits_at)
       fail("threads wait at different barriers:" + describe(first) + describe(self));
     if (barrier.waiting.size() == threads) {
-      for (Thread* thread : barrier.waiting) wake(*thread);
+      for (const Thread* thread : barrier.waiting) self.crossings.follow(thread->crossings);
+      for (Thread* thread : barrier.waiting) {
+        thread->crossings.follow(self.crossings);
+        wake(*thread);
+      }
       barrier.waiting.clear();
     }
     self.fiber.suspend();
@@ -175,9 +181,11 @@ struct Grid::State {
   std::uint64_t steps = 0;
   Thread* running = nullptr;
   std::string fault;
+  Bus* bus = nullptr;
 };
 
 static Grid::State* current = nullptr;
+static Thread* counted = nullptr;  ///< The running thread, if crossings are counted.
 
 Grid::Grid(unsigned seed) : state_{std::make_unique<State>(seed + 1)} {}
 Grid::~Grid() = default;
@@ -203,7 +211,9 @@ bool Grid::step() {
     Block& block = state.running->warp.block;
     block.shared.bring_in();
     ++state.steps;
+    counted = state.bus != nullptr ? state.running : nullptr;
     state.running->fiber.resume();
+    counted = nullptr;
     if (state.running->fiber.finished()) {
       state.running->waits_at.clear();
       ++block.returned;
@@ -214,6 +224,51 @@ bool Grid::step() {
   }
   if (!state.fault.empty()) throw DeviceFault{state.fault};
   return true;
+}
+
+void Grid::count_crossings(Bus& bus) {
+  state_->bus = &bus;
+  bus.before_last_store = {};
+  for (Block& block : state_->blocks) {
+    for (Thread& thread : block.threads) thread.crossings = {};
+  }
+}
+
+bool Grid::is_reading() const {
+  return std::ranges::any_of(state_->blocks, [](const Block& block) {
+    return std::ranges::any_of(block.threads, [](const Thread& thread) {
+      return thread.crossings.reads_once_back > thread.crossings.reads;
+    });
+  });
+}
+
+static bool lies_in(std::span<const std::byte> memory, const void* address) {
+  return reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(memory.data()) <
+         memory.size();
+}
+
+void note_load(const void* address) {
+  if (counted != nullptr &&
+      (lies_in(current->bus->rings, address) || lies_in(current->bus->mailboxes, address)))
+    counted->crossings.begin_read();
+}
+
+void note_store(const void* address) {
+  if (counted == nullptr) return;
+  const std::span stack{static_cast<const std::byte*>(__builtin_frame_address(0)),
+                        static_cast<const std::byte*>(counted->first_frame)};
+  if (lies_in(stack, address)) return;
+  counted->crossings.wait_for_reads();
+  if (lies_in(current->bus->rings, address)) current->bus->before_last_store.follow(counted->crossings);
+}
+
+void note_acquire() {
+  if (counted != nullptr) counted->crossings.wait_for_reads();
+}
+
+void note_fence() {
+  note_acquire();
+  if (counted != nullptr) ++counted->crossings.fences;
 }
 
 const Place& place() { return current->running->place; }

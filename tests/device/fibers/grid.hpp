@@ -6,6 +6,8 @@
 #include <memory>
 #include <stdexcept>
 
+#include "crossings.hpp"
+
 /// Runs CUDA device code on one CPU thread, with a fiber for each GPU thread.
 ///
 /// A thread runs until it reaches a barrier, a shuffle, an atomic, a sleep or the clock. A seeded choice then
@@ -42,6 +44,11 @@ class Grid {
   void launch(Launch launch);
   /// Runs one thread up to its next pause. False once all have returned. Throws DeviceFault.
   bool step();
+
+  /// Starts to count what crosses that bus, from zero.
+  void count_crossings(Bus& bus);
+  /// Whether some thread has begun a read across it, and has yet to wait for it.
+  [[nodiscard]] bool is_reading() const;
 
   struct State;
 
@@ -80,5 +87,11 @@ float from_half(std::uint16_t bits);
 /// A clock that the grid's steps advance.
 std::uint64_t globaltimer();
 [[noreturn]] void trap();
+
+// For the count of crossings. Outside a GPU thread they do nothing.
+void note_load(const void* address);
+void note_store(const void* address);
+void note_acquire();
+void note_fence();
 
 }  // namespace fibers

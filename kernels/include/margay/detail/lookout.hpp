@@ -26,10 +26,9 @@ __device__ inline std::uint32_t eager_bytes(const WorkerSpec& spec) {
 }
 
 /// For the leader. Both loads leave before either is used, so they cross the bus together.
-__device__ inline Step read_counters(WorkerState& state, bool behind) {
-  constexpr unsigned kPollsPerMailCheck = 256;
+__device__ inline Step read_counters(WorkerState& state, bool behind, bool checks_mail) {
   std::uint32_t& mail = state.spec.mailbox->order;
-  const std::uint32_t order = ++state.polls % kPollsPerMailCheck == 0 ? load_relaxed(mail) : state.order;
+  const std::uint32_t order = checks_mail ? load_relaxed(mail) : state.order;
   const bool listens = state.published != nullptr && !behind;
   const ring::Counter published{listens ? begin_acquire(*state.published) : 0};
   if (order != state.order) {
@@ -45,6 +44,7 @@ __device__ inline Step read_counters(WorkerState& state, bool behind) {
 
 /// A GPU thread has nothing else to do, so it waits here.
 __device__ inline Step next_step(WorkerState& state) {
+  constexpr unsigned kPollsPerMailCheck = 256;
   constexpr unsigned kPollsBeforeNaps = 4096;
   constexpr unsigned kNapNanoseconds = 4000;
   __syncwarp();  // The leader has just ended the last step.
@@ -53,9 +53,10 @@ __device__ inline Step next_step(WorkerState& state) {
   const bool parked = state.published == nullptr;
   const bool behind = __any_sync(~0U, leads && !parked && state.announced != state.served) != 0;
   for (unsigned idle_polls = 0;; idle_polls += idle_polls < kPollsBeforeNaps) {
+    const bool checks_mail = leads && ++state.polls % kPollsPerMailCheck == 0;
     const Slots::Glimpse seen = behind ? Slots::Glimpse{} : slots.glimpse();
     const auto step = static_cast<Step>(
-        __shfl_sync(~0U, leads ? static_cast<unsigned>(read_counters(state, behind)) : 0, 0));
+        __shfl_sync(~0U, leads ? static_cast<unsigned>(read_counters(state, behind, checks_mail)) : 0, 0));
     if (step == Step::kObey) return step;
     if (slots.take(seen)) return Step::kExpress;
     if (step == Step::kServe) break;

@@ -62,14 +62,16 @@ __device__ inline void finish_acquire() {}
 
 // Both words of a cell move in one relaxed access, so that a warp's cells make whole lines of the bus.
 
-__device__ inline ring::Cell load_cell(ring::Cell& from) {
+/// The index is part of the instruction, or each would keep an address in registers.
+template <unsigned kIndex>
+__device__ ring::Cell load_cell(ring::Cell* cells) {
   ring::Cell cell;
 #ifdef MARGAY_DETAIL_FIBERS
-  cell = {load_relaxed(from.word), load_relaxed(from.twin)};
+  cell = {load_relaxed(cells[kIndex].word), load_relaxed(cells[kIndex].twin)};
 #else
-  asm volatile("ld.relaxed.sys.v2.u64 {%0, %1}, [%2];"
+  asm volatile("ld.relaxed.sys.v2.u64 {%0, %1}, [%2+%3];"
                : "=l"(cell.word), "=l"(cell.twin)
-               : "l"(&from)
+               : "l"(cells), "n"(kIndex * sizeof(ring::Cell))
                : "memory");
 #endif
   return cell;

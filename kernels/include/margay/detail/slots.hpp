@@ -29,13 +29,8 @@ class Slots {
 
   /// For the first warp. It does not wait for the loads, so others can cross the bus with them.
   [[nodiscard]] __device__ Glimpse glimpse() const {
-    Glimpse seen{};
-#pragma unroll
-    for (unsigned i = 0; i < kCellsPerLane; ++i) {
-      if (const unsigned index = i * kWarp + threadIdx.x; index < cells_)
-        seen.cells[i] = load_cell(requests_[index]);
-    }
-    return seen;
+    static_assert(kCellsPerLane == 4);
+    return {{own_cell<0>(), own_cell<kWarp>(), own_cell<2 * kWarp>(), own_cell<3 * kWarp>()}};
   }
 
   /// For the first warp. Puts the next request in the state, if they have seen all of it.
@@ -87,9 +82,15 @@ class Slots {
 
  private:
 #ifdef __CUDA_ARCH__
+  template <unsigned kFirst>
+  [[nodiscard]] __device__ ring::Cell own_cell() const {
+    return kFirst + threadIdx.x < cells_ ? load_cell<kFirst>(requests_ + threadIdx.x) : ring::Cell{};
+  }
+
   /// A client that has its reply may next ask another worker, which must find what this one wrote.
   __device__ void order_shared_state() const {
-    if (state_.shares_state != 0) __threadfence_system();
+    if (state_.shares_state != 0)
+      cuda::atomic_thread_fence(cuda::memory_order_acq_rel, cuda::thread_scope_system);
   }
 #endif
 

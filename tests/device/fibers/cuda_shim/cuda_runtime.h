@@ -55,7 +55,10 @@ T __ldg(const T* address) {
 
 inline void __syncthreads() { fibers::sync_block(); }
 inline void __syncwarp(unsigned mask = ~0U) { fibers::sync_warp(mask); }
-inline void __threadfence_system() { fibers::pause(); }
+inline void __threadfence_system() {
+  fibers::note_fence();
+  fibers::pause();
+}
 inline void __nanosleep(unsigned) { fibers::pause(); }
 [[noreturn]] inline void __trap() { fibers::trap(); }
 
