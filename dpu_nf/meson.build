@@ -49,6 +49,7 @@ nf_core = declare_dependency(
     'host/link/channel.cpp',
     'host/link/send_queue.cpp',
     'host/link/shm_transport.cpp',
+    'host/link/trial_transfer.cpp',
     'host/link/verbs_link.cpp',
     'host/link/verbs_plan.cpp',
     'host/link/verbs_transport.cpp',

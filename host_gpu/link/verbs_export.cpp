@@ -39,6 +39,7 @@ VerbsExport::VerbsExport(const config::Host& host, const Region& region, std::si
   access_.port = ntohs(rdma_get_src_port(listener_.get()));
   access_.rkey = registration_->rkey;
   access_.max_reads = static_cast<std::uint32_t>(verbs::device_limits(*listener_->verbs).max_qp_rd_atom);
+  access_.path_mtu = verbs::bytes_of(verbs::port_mtu(*listener_));
 }
 
 void VerbsExport::register_region(const Region& region) {
@@ -79,7 +80,8 @@ void VerbsExport::accept(const verbs::CmEvent& request) {
       .max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1, .max_inline_data = 0};
   attributes.qp_type = IBV_QPT_RC;
   verbs::QueuePair queue_pair{verbs::created(ibv_create_qp(domain_.get(), &attributes), "a queue pair")};
-  verbs::make_ready(*id, *queue_pair);
+  verbs::make_ready(*id, *queue_pair,
+                    [&](ibv_qp_attr& terms) { verbs::limit_path_mtu(terms, request.most_path_mtu); });
 
   rdma_conn_param answer{};
   answer.qp_num = queue_pair->qp_num;

@@ -31,23 +31,12 @@ std::optional<CmEvent> CmChannel::next(Duration wait) {
   const rdma_conn_param& offer = event->param.conn;
   CmEvent copy{event->event, event->status, event->id, offer.responder_resources, {}};
   if (copy.type == RDMA_CM_EVENT_CONNECT_REQUEST && offer.private_data_len > 0) {
-    std::memcpy(&copy.pass, offer.private_data,
-                std::min<std::size_t>(offer.private_data_len, sizeof copy.pass));
+    LinkRequest request{};
+    std::memcpy(&request, offer.private_data, std::min<std::size_t>(offer.private_data_len, sizeof request));
+    copy.pass = request.pass;
+    copy.most_path_mtu = static_cast<unsigned>(request.most_path_mtu);
   }
   return copy;
-}
-
-void make_ready(rdma_cm_id& id, ibv_qp& queue_pair, void (*adjust)(ibv_qp_attr&)) {
-  for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
-    ibv_qp_attr attributes{};
-    attributes.qp_state = state;
-    int mask = 0;
-    checked(rdma_init_qp_attr(&id, &attributes, &mask), "read the queue pair's attributes");
-    if (adjust != nullptr) adjust(attributes);
-    if (const int cause = ibv_modify_qp(&queue_pair, &attributes, mask); cause != 0) {
-      throw Error{"cannot make the queue pair ready: {}", errno_text(cause)};
-    }
-  }
 }
 
 ibv_device_attr device_limits(ibv_context& device) {

@@ -6,12 +6,18 @@
 
 #include "base/clock.hpp"
 #include "control/messages.hpp"
-#include "verbs/handles.hpp"
+#include "verbs/states.hpp"
 
 /// The steps of rdma_cm that both ends of a queue pair share.
 namespace margay::verbs {
 
 using CmId = Owned<rdma_cm_id, rdma_destroy_id>;
+
+/// The private data of a link's connection request. rdma_cm pads a shorter one with zeros.
+struct LinkRequest {
+  control::VerbsPass pass;
+  std::uint64_t most_path_mtu;  ///< In bytes. Release 0.1.0 sends none, and keeps what rdma_cm chose.
+};
 
 /// A copy of an event that has been acknowledged, so that destroying its id cannot block.
 struct CmEvent {
@@ -19,7 +25,8 @@ struct CmEvent {
   int status;
   rdma_cm_id* id;
   std::uint8_t responder_resources;
-  control::VerbsPass pass;  ///< The start of a connection request's private data, or else zero.
+  control::VerbsPass pass;     ///< The start of a connection request's private data, or else zero.
+  unsigned most_path_mtu = 0;  ///< What follows it in a LinkRequest.
 };
 
 class CmChannel {
@@ -32,10 +39,6 @@ class CmChannel {
  private:
   Owned<rdma_event_channel, rdma_destroy_event_channel> channel_;
 };
-
-/// Takes a new queue pair to the ready-to-send state, with the attributes that rdma_cm negotiated, as
-/// `adjust` leaves them.
-void make_ready(rdma_cm_id& id, ibv_qp& queue_pair, void (*adjust)(ibv_qp_attr&) = nullptr);
 
 ibv_device_attr device_limits(ibv_context& device);
 

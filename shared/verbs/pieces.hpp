@@ -32,6 +32,18 @@ constexpr Hello make_hello(std::uint16_t number) {
   return {'M', 'G', 'R', 1, static_cast<std::uint8_t>(number >> 8U), static_cast<std::uint8_t>(number)};
 }
 
+/// A hello and one more byte. In a request, 1 there says that the client can lower its path MTU. The
+/// acceptance then has the most that it may be, as an `ibv_mtu`. Zero leaves what rdma_cm chose.
+using HelloAndMtu = std::array<std::uint8_t, sizeof(Hello) + 1>;
+
+constexpr HelloAndMtu with_mtu(const Hello& hello, std::uint8_t mtu) {
+  return {hello[0], hello[1], hello[2], hello[3], hello[4], hello[5], mtu};
+}
+
+constexpr std::uint8_t mtu_after_hello(std::span<const std::uint8_t> data) {
+  return data.size() > sizeof(Hello) ? data[sizeof(Hello)] : 0;
+}
+
 /// None unless it is of this version, with a number from 1 to kMostCredits. A transport may pad it.
 inline std::optional<std::uint16_t> read_hello(std::span<const std::uint8_t> data) {
   if (data.size() < sizeof(Hello) || std::memcmp(data.data(), make_hello(0).data(), 4) != 0)

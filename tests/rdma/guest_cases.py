@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from rig import config, wire
+from rig import config, guest, programs, wire
 from rig.client import Message, Status, reply
 from rig.process import run
+from support.c_client import CClient
 
 pytestmark = pytest.mark.verbs
 
@@ -78,9 +79,9 @@ def test_kernel_pktgen_drives_raw_services_on_both_groups(site):
 
 
 @contextmanager
-def impaired_wire(*impairment):
+def impaired_wire(*impairment, by="netem"):
     for end in ROCE_ENDS:
-        run("tc", "qdisc", "add", "dev", end, "root", "netem", *impairment)
+        run("tc", "qdisc", "add", "dev", end, "root", by, *impairment)
     try:
         yield
     finally:
@@ -126,3 +127,44 @@ def test_deep_queues_recover_from_loss_and_a_dead_path_is_given_up_until_it_heal
     site.nf.wait_for_host(times=2)
     client.check_echo(50)
     site.expect(replies=450, host_lost=1)
+
+
+@contextmanager
+def wire_mtus(*mtus):
+    """Of the connecting end, and then of the listening one."""
+    try:
+        for end, mtu in zip(ROCE_ENDS, mtus, strict=True):
+            run("ip", "link", "set", end, "mtu", str(mtu))
+        yield
+    finally:
+        for end in ROCE_ENDS:
+            run("ip", "link", "set", end, "mtu", "1500")
+
+
+def test_a_link_and_a_client_with_jumbo_frames_take_the_smaller_path_mtu_of_the_far_end(site):
+    service = ECHO | {"rdma_port": 7071, "max_request": 20_000}
+    site.configure(service, host={"threads": 1}, network={"stack": "linux", "address": guest.HOST_ADDRESS})
+    with wire_mtus(9000, 1500):
+        site.start_host()
+        site.nf = site.adopt(programs.launch_nf(site.config, wire.Wire("")))
+        site.nf.wait_for_host()
+        site.nf.wait_for("is ready")
+        assert "path MTU 1024" in site.nf.log
+        with CClient(f"rdma://{guest.HOST_ADDRESS}:7071") as client:
+            client.check_echo([1, 1500, 5000, 20_000])
+        site.expect(replies=4)
+
+
+def test_a_path_that_drops_full_packets_is_not_used_until_it_carries_them(site):
+    site.configure(ECHO, host={"threads": 1})
+    with wire_mtus(9000, 9000):
+        site.start_host()
+        # A token bucket drops any packet that is larger than itself, as a switch with a smaller MTU does.
+        with impaired_wire("rate", "1gbit", "burst", "1600", "limit", "1000000", by="tbf"):
+            site.start_nf()
+            site.nf.wait_for("every switch and bridge port between them, have the same MTU")
+            assert "gpu0 is up" not in site.nf.log
+        site.nf.wait_for_host()
+        assert "path MTU 4096" in site.nf.log
+        site.client(ECHO).check_echo(100)
+        site.expect(replies=100)

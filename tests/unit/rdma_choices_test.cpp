@@ -1,7 +1,10 @@
 #include <gmock/gmock.h>
 
+#include <bit>
+
 #include "base/errors.hpp"
 #include "config/reader.hpp"
+#include "host/link/trial_transfer.hpp"
 #include "host/link/verbs_plan.hpp"
 #include "link/registration.hpp"
 #include "support/rig.hpp"
@@ -63,7 +66,9 @@ TEST(VerbsPlan, TakesWhatTheConfigAndBothDevicesAllow) {
             {true, 8192, 65536, 16, 32},
             {true, 8192, 16}},
            {"a short completion queue", {}, {false, 1024, 100, 16, 16}, {false, 100, 16}},
-           {"more READs than rdma_cm can say", {}, {false, 1024, 1024, 256, 256}, {false, 256, 254}},
+           {"more READs than rdma_cm can say", {}, {false, 1024, 1024, 256, 256}, {false, 256, 128}},
+           {"a depth that mlx5 would round", settings(true, 256, 12), kMlx5, {true, 256, 8}},
+           {"such a limit at the host", {}, {true, 1024, 1024, 16, 7}, {true, 256, 4}},
        }) {
     EXPECT_EQ(nf::plan_verbs(row.wanted, row.facts), row.plan) << row.name;
   }
@@ -77,6 +82,79 @@ TEST(VerbsPlan, NamesTheDeviceThatCannotCarryALink) {
       },
       ThrowsMessage<Error>(HasSubstr("host's")));
   EXPECT_THAT([] { nf::plan_verbs({}, {false, 4, 256, 16, 16}); }, ThrowsMessage<Error>(HasSubstr("hold 4")));
+}
+
+/// The sizes of RC queue that rdma-core's mlx5 driver takes, on a card with 32768 blocks of 64 bytes.
+int create_on_mlx5(nf::QueueSize size) {
+  constexpr std::uint64_t kHeaders = 192;
+  const std::uint64_t entry = round_up(kHeaders + round_up(4 + size.inline_bytes, 16), 64);
+  return entry <= 512 && std::bit_ceil(size.depth * entry) / 64 <= 32768 ? 0 : EINVAL;
+}
+
+TEST(SendQueue, EveryDepthThatTheConfigAllowsEndsInAQueueThatMlx5Takes) {
+  for (unsigned depth = nf::kMinSendQueue; depth <= 16384; ++depth) {
+    const nf::QueueSize size =
+        nf::fit_queue({nf::plan_verbs(settings(true, depth, {}), kMlx5).send_queue, 256}, create_on_mlx5);
+    ASSERT_EQ(create_on_mlx5(size), 0) << depth;
+    ASSERT_EQ(size.depth, depth <= 8192 ? depth : depth / 2);
+    ASSERT_GE(size.inline_bytes, depth <= 4096 ? 256 : 32) << depth;
+  }
+}
+
+TEST(SendQueue, OnlyARefusalOfItsSizeMakesItShallower) {
+  EXPECT_EQ(nf::fit_queue({256, 64}, [](nf::QueueSize) { return ENOMEM; }), (nf::QueueSize{256, 0}));
+  EXPECT_EQ(nf::fit_queue({256, 64}, [](nf::QueueSize) { return EINVAL; }), (nf::QueueSize{8, 0}));
+}
+
+class TrialTransfer : public ::testing::Test {
+ protected:
+  /// `meanwhile` runs after each step of the link.
+  std::string run(const std::function<void()>& meanwhile, unsigned steps = 1'000'000) {
+    const char* failure = nf::try_transfer(link, extent, [&] {
+      link.step();
+      meanwhile();
+      return --steps > 0;
+    });
+    return failure != nullptr ? failure : "";
+  }
+
+  testing::Rig rig{{"name: s, kernel: echo"}, {"service: s, host: a"}};
+  std::mt19937 random{1};  // NOLINT(cert-*): the same run each time
+  testing::SimulatedLink link{rig.host().region(), rig.host().layout(), {}, random};
+  nf::Extent extent = nf::trial_extent(rig.host().layout());
+  std::span<std::byte> far = rig.host().region().subspan(extent.offset, extent.bytes);
+};
+
+TEST_F(TrialTransfer, FillsSeveralOfTheLargestPacketsAndLeavesTheRingClear) {
+  EXPECT_GT(extent.bytes, 2 * 4096);
+  bool was_filled = false;
+  EXPECT_EQ(run([&] { was_filled |= far.front() != std::byte{} && far.back() != std::byte{}; }), "");
+  EXPECT_TRUE(was_filled);
+  EXPECT_THAT(std::vector(far.begin(), far.end()), ::testing::Each(std::byte{}));
+}
+
+TEST_F(TrialTransfer, FindsALostByte) {
+  EXPECT_EQ(run([&] { far.back() = {}; }), "it came back damaged");
+}
+
+TEST_F(TrialTransfer, EndsOnAPathThatIsSilent) {
+  EXPECT_EQ(run([] {}, 1), "it did not complete");
+}
+
+/// ConnectX firmware may retry for seconds before it reports a dead path.
+TEST(DeadPath, IsGivenUpAfterLostAfterThoughTheDeviceReportsNothing) {
+  testing::Rig rig{{"name: s, kernel: echo"}, {"service: s, host: a"}};
+  std::mt19937 random{1};  // NOLINT(cert-*): the link never takes a step
+  rig.connect(0, std::make_unique<testing::SimulatedLink>(rig.host().region(), rig.host().layout(),
+                                                          testing::SimulatedLink::Options{}, random));
+  rig.send("body");
+  rig.pass();
+  const Duration lost_after = nf::Channel::Options{}.lost_after;
+  rig.pass(lost_after - testing::kTick);
+  EXPECT_EQ(rig.channel().failure(), nullptr);
+  for (int pass = 0; pass < 4; ++pass) rig.pass(testing::kTick);
+  EXPECT_THAT(rig.channel().failure(), HasSubstr("lost_after"));
+  EXPECT_EQ(rig.handoff().state, nf::ChannelHandoff::State::kFailed);
 }
 
 config::Flush flush_setting(const std::string& rdma_keys) {

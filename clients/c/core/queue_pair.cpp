@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/failure.hpp"
+#include "verbs/states.hpp"
 
 namespace margay::client {
 namespace {
@@ -31,9 +32,9 @@ void never_block(int descriptor) {
   checked(fcntl(descriptor, F_SETFL, O_NONBLOCK), "set up an RDMA event channel");
 }
 
-std::optional<std::uint16_t> number_in_hello(const rdma_cm_event& event) {
+std::span<const std::uint8_t> private_data(const rdma_cm_event& event) {
   const rdma_conn_param& answer = event.param.conn;
-  return pieces::read_hello({static_cast<const std::uint8_t*>(answer.private_data), answer.private_data_len});
+  return {static_cast<const std::uint8_t*>(answer.private_data), answer.private_data_len};
 }
 
 std::string meaning_of_refusal(std::uint16_t number) {
@@ -92,8 +93,8 @@ void QueuePair::make_queues() {
   wanted.cap.max_send_sge = wanted.cap.max_recv_sge = 1;
   wanted.qp_type = IBV_QPT_RC;
   wanted.sq_sig_all = 1;
-  queues_.reset(made(rdma_create_qp(id_.get(), domain_.get(), &wanted) == 0 ? id_.get() : nullptr,
-                     "an RDMA queue pair"));
+  queues_.reset(made(ibv_create_qp(domain_.get(), &wanted), "an RDMA queue pair"));
+  verbs::enter_state(*id_, *queues_, IBV_QPS_INIT);
 
   // Before connecting, since the server does not retry a SEND that finds no receive.
   for (std::size_t i = 0; i < kReceives; ++i) post_receive(kDepth + i);
@@ -104,14 +105,22 @@ void QueuePair::make_queues() {
 void QueuePair::connect(const pieces::Hello& hello, Time deadline) {
   // Its rnr_retry_count is for the server's SENDs, and stays 0. Ours comes with the acceptance:
   // rdma_connect(3).
+  const pieces::HelloAndMtu greeting = pieces::with_mtu(hello, 1);
   rdma_conn_param offer{};
-  offer.private_data = hello.data();
-  offer.private_data_len = sizeof hello;
+  offer.private_data = greeting.data();
+  offer.private_data_len = sizeof greeting;
+  offer.qp_num = queues_->qp_num;
   offer.retry_count = 6;  // Soft-RoCE takes 7 to mean for ever, and would never report a dead path.
   checked(rdma_connect(id_.get(), &offer), "ask for an RDMA connection");
-  granted_ = number_in_hello(*await(RDMA_CM_EVENT_ESTABLISHED, deadline)).value_or(0);
+  const Event acceptance = await(RDMA_CM_EVENT_CONNECT_RESPONSE, deadline);
+  granted_ = pieces::read_hello(private_data(*acceptance)).value_or(0);
   if (granted_ == 0)
     throw Failure{Fault::kRefused, "refused: what listens on {} is not the rdma_port of a service", name_};
+  const unsigned most = std::min<unsigned>(pieces::mtu_after_hello(private_data(*acceptance)), IBV_MTU_4096);
+  verbs::make_ready(*id_, *queues_, [&](ibv_qp_attr& attributes) {
+    if (most != 0) verbs::limit_path_mtu(attributes, verbs::bytes_of(static_cast<ibv_mtu>(most)));
+  });
+  checked(rdma_establish(id_.get()), "establish the RDMA connection");
 }
 
 QueuePair::Event QueuePair::next_event() {
@@ -148,7 +157,7 @@ QueuePair::Event QueuePair::await(rdma_cm_event_type wanted, Time deadline) {
 }
 
 void QueuePair::report_rejection(const rdma_cm_event& event) const {
-  if (const auto reason = number_in_hello(event))
+  if (const auto reason = pieces::read_hello(private_data(event)))
     throw Failure{Fault::kRefused, "refused: {} rejected the connection: {}", name_,
                   meaning_of_refusal(*reason)};
   if (event.status == kInvalidServiceId || event.status == -ECONNREFUSED)
@@ -172,14 +181,14 @@ void QueuePair::send(std::size_t bytes) {
   request.num_sge = 1;
   request.opcode = IBV_WR_SEND;
   ibv_send_wr* refused = nullptr;
-  if (const int cause = ibv_post_send(id_->qp, &request, &refused)) fail(errno_text(cause));
+  if (const int cause = ibv_post_send(queues_.get(), &request, &refused)) fail(errno_text(cause));
 }
 
 void QueuePair::post_receive(std::size_t index) {
   ibv_sge room = element(index, pieces::kBytes);
   ibv_recv_wr request{.wr_id = index, .next = nullptr, .sg_list = &room, .num_sge = 1};
   ibv_recv_wr* refused = nullptr;
-  if (const int cause = ibv_post_recv(id_->qp, &request, &refused)) fail(errno_text(cause));
+  if (const int cause = ibv_post_recv(queues_.get(), &request, &refused)) fail(errno_text(cause));
 }
 
 void QueuePair::ask_for_notice() {
@@ -225,7 +234,11 @@ void QueuePair::check_for_end() {
 void QueuePair::fail(std::string_view cause) {
   if (failure_) return;
   failure_ = fmt::format("the connection to {} failed: {}", name_, cause);
-  rdma_disconnect(id_.get());  // This flushes the receives, which wakes whoever waits.
+  ibv_qp_attr broken{};
+  broken.qp_state = IBV_QPS_ERR;
+  ibv_modify_qp(queues_.get(), &broken,
+                IBV_QP_STATE);  // This flushes the receives, which wakes whoever waits.
+  rdma_disconnect(id_.get());
 }
 
 Watched QueuePair::watched() const {

@@ -80,10 +80,7 @@ class QueuePair {
   verbs::CompletionQueue completions_;
   std::vector<std::byte> memory_;
   verbs::MemoryRegion region_;
-  struct DestroyQueues {
-    void operator()(rdma_cm_id* id) const noexcept { rdma_destroy_qp(id); }
-  };
-  std::unique_ptr<rdma_cm_id, DestroyQueues> queues_;
+  verbs::QueuePair queues_;  ///< Not rdma_cm's own, whose path MTU could not be lowered.
 
   unsigned granted_ = 0;
   std::uint64_t posted_ = 0;

@@ -123,13 +123,13 @@ void RdmaAcceptor::answer_request(const verbs::CmEvent& event) {
     });
   };
   if (mail_[queue].draining || !listener.lets_in) return refuse(Closed::kDrained);
-  const auto credits =
-      pieces::read_hello(std::bit_cast<std::array<std::uint8_t, sizeof event.pass>>(event.pass));
+  const auto offer = std::bit_cast<std::array<std::uint8_t, sizeof event.pass>>(event.pass);
+  const auto credits = pieces::read_hello(offer);
   if (!credits) return refuse(Closed::kBadFraming);
   auto verdict = doors_[listener.service].admit(SocketName{*rdma_get_peer_addr(id.get())}.endpoint());
   if (const Closed* reason = std::get_if<Closed>(&verdict)) return refuse(*reason);
   try {
-    accept(id, queue,
+    accept(id, queue, pieces::mtu_after_hello(offer) != 0,
            {nullptr, nullptr, listener.service, *credits, std::get<Door::Pass>(std::move(verdict))});
   } catch (const Error&) {
     refuse(Closed::kNoResources);
@@ -138,14 +138,19 @@ void RdmaAcceptor::answer_request(const verbs::CmEvent& event) {
 }
 
 /// It takes the id, unless it throws.
-void RdmaAcceptor::accept(verbs::CmId& id, unsigned queue, RdmaMail::Client client) {
+void RdmaAcceptor::accept(verbs::CmId& id, unsigned queue, bool may_lower_mtu, RdmaMail::Client client) {
   SharedQueues& queues = queues_.try_emplace({id->verbs, queue}, *id->verbs).first->second;
   verbs::QueuePair queue_pair = queues.make_queue_pair();
-  verbs::make_ready(*id, *queue_pair, distrust);
+  const ibv_mtu own_mtu = verbs::port_mtu(*id);
+  verbs::make_ready(*id, *queue_pair, [&](ibv_qp_attr& attributes) {
+    distrust(attributes);
+    if (may_lower_mtu) verbs::limit_path_mtu(attributes, verbs::bytes_of(own_mtu));
+  });
   client.queues = &queues;
   client.queue_pair = queue_pair.get();
 
-  const pieces::Hello hello = pieces::make_hello(kServerCredits);
+  const pieces::HelloAndMtu hello = pieces::with_mtu(pieces::make_hello(kServerCredits),
+                                                     static_cast<std::uint8_t>(may_lower_mtu ? own_mtu : 0));
   rdma_conn_param terms{};
   terms.private_data = hello.data();
   terms.private_data_len = sizeof hello;

@@ -56,7 +56,7 @@ class RdmaAcceptor {
   void run(const std::stop_token& stop);
   void handle(const verbs::CmEvent& event);
   void answer_request(const verbs::CmEvent& event);
-  void accept(verbs::CmId& id, unsigned queue, RdmaMail::Client client);
+  void accept(verbs::CmId& id, unsigned queue, bool may_lower_mtu, RdmaMail::Client client);
   static void hang_up(Client& client);
   void destroy_released();
 

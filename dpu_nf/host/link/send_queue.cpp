@@ -24,8 +24,9 @@ SendQueue::SendQueue(ibv_pd& domain, const VerbsPlan& plan, unsigned wanted_inli
   completions_.reset(verbs::created(
       ibv_create_cq(domain.context, static_cast<int>(depth_), nullptr, nullptr, 0), "a completion queue"));
   ibv_pd& own_domain = lock_free_domain(domain);
-  // No query gives the most inline bytes, so ask for less until the device agrees.
-  for (unsigned bytes = wanted_inline_bytes; !create(own_domain, bytes) && bytes > 0;) bytes /= 2;
+  depth_ = fit_queue({depth_, wanted_inline_bytes}, [&](QueueSize size) {
+             return create(own_domain, size) ? 0 : errno;
+           }).depth;
   verbs::created(queue_pair_.get(), mlx5dv_
                                         ? "a queue pair through mlx5dv, which `rdma: {mlx5dv: false}` avoids"
                                         : "a queue pair");
@@ -44,14 +45,14 @@ ibv_pd& SendQueue::lock_free_domain(ibv_pd& domain) {
   return parent_domain_ ? *parent_domain_ : domain;
 }
 
-bool SendQueue::create(ibv_pd& domain, unsigned inline_bytes) {
+bool SendQueue::create(ibv_pd& domain, QueueSize size) {
   ibv_qp_init_attr_ex attributes{};
   attributes.send_cq = attributes.recv_cq = completions_.get();
-  attributes.cap = {.max_send_wr = depth_,
+  attributes.cap = {.max_send_wr = size.depth,
                     .max_recv_wr = 1,
                     .max_send_sge = 1,
                     .max_recv_sge = 1,
-                    .max_inline_data = inline_bytes};
+                    .max_inline_data = size.inline_bytes};
   attributes.qp_type = IBV_QPT_RC;
   attributes.comp_mask = IBV_QP_INIT_ATTR_PD;
   attributes.pd = &domain;
@@ -84,7 +85,7 @@ std::string SendQueue::describe() const {
       "READ depth {}, inline {} bytes",
       ibv_get_device_name(queue_pair_->context->device),
       mlx5dv_ ? "mlx5dv with scatter to CQE" : "generic verbs", parent_domain_ ? "with a" : "no",
-      route.sgid_index, gid_text.data(), 128U << state.path_mtu, route.traffic_class, depth_,
+      route.sgid_index, gid_text.data(), verbs::bytes_of(state.path_mtu), route.traffic_class, depth_,
       state.max_rd_atomic, inline_bytes_);
 }
 

@@ -23,7 +23,7 @@ class SendQueue {
 
  private:
   ibv_pd& lock_free_domain(ibv_pd& domain);
-  bool create(ibv_pd& domain, unsigned inline_bytes);
+  bool create(ibv_pd& domain, QueueSize size);
 
   unsigned depth_;
   unsigned inline_bytes_ = 0;

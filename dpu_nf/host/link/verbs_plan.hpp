@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "config/config.hpp"
 
 namespace margay::nf {
@@ -24,6 +26,18 @@ struct VerbsPlan {
 
 /// Throws if the devices cannot carry a link.
 VerbsPlan plan_verbs(const config::Rdma& wanted, const VerbsFacts& facts);
+
+struct QueueSize {
+  unsigned depth = 0;
+  unsigned inline_bytes = 0;
+
+  bool operator==(const QueueSize&) const = default;
+};
+
+/// No query tells what a device will take: mlx5 may report as `max_qp_wr` its count of 64-byte blocks, of
+/// which a work request needs four to eight. So this asks for fewer inline bytes, and then for less depth,
+/// until `create` returns 0 in place of an errno. Returns the last size that it tried.
+QueueSize fit_queue(QueueSize wanted, const std::function<int(QueueSize)>& create);
 
 inline bool should_flush(config::Flush setting, bool host_needs_flush) {
   return setting == config::Flush::kAuto ? host_needs_flush : setting == config::Flush::kAlways;

@@ -1,7 +1,10 @@
+#include <thread>
+
 #include "base/socket_name.hpp"
 #include "config/scalars.hpp"
 #include "control/session.hpp"
 #include "host/link/transport.hpp"
+#include "host/link/trial_transfer.hpp"
 #include "host/link/verbs_link.hpp"
 #include "verbs/events.hpp"
 
@@ -9,7 +12,9 @@ namespace margay::nf {
 namespace {
 
 constexpr int kResolveMilliseconds = 2000;
-/// 4.096 us * 2^14 is 67 ms. The kernel's default waits up to 2 s before it resends a lost packet.
+constexpr Duration kCompletionWait = std::chrono::microseconds{20};
+/// 4.096 us * 2^14 is 67 ms. The kernel's default waits up to 2 s before it resends a lost packet. ConnectX
+/// firmware raises this to a floor of its own, so there it is `lost_after` that gives a dead path up.
 constexpr std::uint8_t kAckTimeout = 14;
 /// Soft-RoCE takes 7 to mean for ever.
 constexpr std::uint8_t kRetries = 6;
@@ -37,6 +42,7 @@ class VerbsTransport final : public Transport {
         std::make_unique<VerbsLink>(*domain_, *registration_, grant_.layout.links[index], grant_.verbs, plan);
     connect(id, link->send_queue().queue_pair(), index, plan.read_depth);
     descriptions_.push_back(link->send_queue().describe());
+    prove_full_size(*link, index);
     return link;
   }
 
@@ -69,17 +75,34 @@ class VerbsTransport final : public Transport {
   }
 
   void connect(rdma_cm_id& id, ibv_qp& queue_pair, std::size_t index, unsigned read_depth) {
-    const control::VerbsPass pass{grant_.verbs.token, index};
+    const unsigned most_path_mtu = grant_.verbs.path_mtu.value_or(0);
+    const verbs::LinkRequest request{{grant_.verbs.token, index}, most_path_mtu};
     rdma_conn_param offer{};
-    offer.private_data = &pass;
-    offer.private_data_len = sizeof pass;
+    offer.private_data = &request;
+    offer.private_data_len = sizeof request;
     offer.initiator_depth = static_cast<std::uint8_t>(read_depth);
     offer.retry_count = kRetries;
     offer.qp_num = queue_pair.qp_num;
     checked(rdma_connect(&id, &offer), "connect over RDMA");
     await(id, RDMA_CM_EVENT_CONNECT_RESPONSE);
-    verbs::make_ready(id, queue_pair);
+    verbs::make_ready(id, queue_pair,
+                      [&](ibv_qp_attr& terms) { verbs::limit_path_mtu(terms, most_path_mtu); });
     checked(rdma_establish(&id), "establish the RDMA connection");
+  }
+
+  /// A connection is made of small packets, which pass a switch that drops those of the path MTU.
+  void prove_full_size(Link& link, std::size_t index) const {
+    const Extent extent = trial_extent(grant_.layout.links[index]);
+    const Time deadline = Clock::now() + control::kSetupLimit;
+    const char* failure = try_transfer(link, extent, [&] {
+      std::this_thread::sleep_for(kCompletionWait);
+      return Clock::now() < deadline && !stop_.stop_requested();
+    });
+    if (failure == nullptr) return;
+    throw Error{
+        "a trial transfer of {} bytes failed: {}; see that both interfaces, and every switch and bridge port "
+        "between them, have the same MTU, and run `margay doctor` on both machines. The link is {}",
+        extent.bytes, failure, descriptions_[index]};
   }
 
   void await(const rdma_cm_id& id, rdma_cm_event_type wanted) {
