@@ -75,10 +75,10 @@ inline AssemblyReserve assembly_reserve(const Config& config) {
 }
 
 /// Enough for every holder to have its fill at once, so that none can starve another. Any service's request
-/// may arrive at any queue.
-inline PacketMemory packet_memory(const Config& config) {
+/// may arrive at any queue. `port_mtu` counts where the port must keep a larger one than the config's.
+inline PacketMemory packet_memory(const Config& config, unsigned port_mtu = 0) {
   constexpr unsigned kSpare = 1024;  // For one pass's frames, and for drivers that keep mbufs of their own.
-  const unsigned mtu = config.network.mtu;
+  const unsigned mtu = std::max(config.network.mtu, port_mtu);
   const AssemblyReserve reserve = assembly_reserve(config);
   const unsigned fragments =
       reserve.fragments + kOverflowAssemblies * (kMaxFragments - 1) + kHeldReplies * kMaxFragments;

@@ -1,5 +1,6 @@
 """VLANs, jumbo frames, a link that drops, and what a port cannot do."""
 
+import os
 import re
 import socket
 import struct
@@ -130,6 +131,24 @@ def test_a_smaller_mtu_of_the_kernels_is_raised_and_a_larger_one_is_kept(site):
         site.start_nf()
         site.finish()
         assert f"mtu {after} " in run("ip", "link", "show", wire.DPU_INTERFACE)
+
+
+@pytest.mark.parametrize("driver", ["pcap"])
+@pytest.mark.parametrize(("before", "mtu"), [(9000, 1500), (1500, 9000)])
+def test_a_driver_that_sets_the_kernels_mtu_as_mlx5_does_never_lowers_it(site, monkeypatch, before, mtu):
+    site.lay_wire()
+    run("ip", "link", "set", wire.DPU_INTERFACE, "mtu", str(before))
+    site.configure(ECHO, network={"mtu": mtu, "isolate": "off"})
+    site.start_host()
+    with monkeypatch.context() as patch:
+        patch.setenv("LD_PRELOAD", str(programs.built("tests/system/libmlx5_stand_in.so")))
+        patch.setenv("ASAN_OPTIONS", os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0")
+        site.start_nf()
+    site.nf.wait_for_host()
+    assert "(mlx5_pci)" in site.nf.log
+    assert "mtu 9000 " in run("ip", "link", "show", wire.DPU_INTERFACE)
+    assert site.client(ECHO).ask(bytes(mtu - 28)) == bytes(mtu - 28)
+    site.expect(replies=1)
 
 
 @pytest.mark.parametrize("driver", ["tap"])  # Older releases of net_af_packet report no link state.

@@ -60,6 +60,10 @@ TEST(FlowPlan, AutoIsolatesOnlyABifurcatedDriver) {
   }
 }
 
+TEST(FlowPlan, AnotherDriversRssHashesFragmentsWithNoRule) {
+  EXPECT_TRUE(plan_flows(config_of(Isolate::kOff, {{}, {}}, {1}), port_of("net_virtio")).rules.empty());
+}
+
 TEST(FlowPlan, RulesSendEachServiceToItsGroups) {
   struct Row {
     const char* name;
@@ -70,7 +74,12 @@ TEST(FlowPlan, RulesSendEachServiceToItsGroups) {
   };
   for (const Row& row : std::initializer_list<Row>{
            {"plain RSS", Isolate::kOff, {{}, {}}, {}, {}},
-           {"plain RSS hashes fragments too", Isolate::kOff, {{}, {}}, {1}, {}},
+           {"mlx5's own RSS could part fragments",
+            Isolate::kOff,
+            {{}, {}},
+            {1},
+            {{kOwn, kFragments, {0, 1}}}},
+           {"but not on one queue", Isolate::kOff, {{}}, {1}, {}},
            {"one group that lists all", Isolate::kOff, {{1, 2, 3}}, {}, {}},
            {"isolated, one group", Isolate::kOn, {{}}, {}, {{kOwn, 1, {0}}, {kOwn, 2, {0}}, {kOwn, 3, {0}}}},
            {"isolated, RSS",

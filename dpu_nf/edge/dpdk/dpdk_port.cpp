@@ -9,6 +9,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "base/errors.hpp"
@@ -74,6 +75,8 @@ void require_queues(const config::Config& config, const rte_eth_dev_info& device
           group.where, group.queue, queues};
     }
   }
+  if (std::string_view{device.driver_name} == "net_e1000_em" && config.groups.size() > 1)
+    spdlog::warn("net_e1000_em reports two queues, but gives every frame to the first; use one group");
   // Its sockets share out the traffic whether or not anyone reads them.
   if (std::string_view{device.driver_name} == "net_af_packet" && queues > config.groups.size()) {
     throw UsageError{"net_af_packet has qpairs={}, and the config has {} group(s); make them equal", queues,
@@ -109,6 +112,22 @@ PortCapabilities capabilities_of(std::uint16_t port, const config::Network& netw
   check(rte_eth_macaddr_get(port, &own), "read the port's MAC address");
   std::memcpy(capabilities.mac.data(), &own, capabilities.mac.size());
   return capabilities;
+}
+
+/// mlx5 gives Linux's interface whatever MTU the port is configured with, and so would lower RoCE's too.
+unsigned mtu_for_port(const config::Network& network, const PortCapabilities& port,
+                      const std::optional<KernelInterface>& interface) {
+  if (!port.is_mlx5() || !interface || interface->mtu <= network.mtu) return network.mtu;
+  spdlog::info("{0} keeps its MTU of {1}, so each mbuf is that large; `mtu: {1}` would send such frames too",
+               interface->name, interface->mtu);
+  return interface->mtu;
+}
+
+config::PacketMemory memory_for(const config::Config& config, const PortCapabilities& port, unsigned mtu) {
+  config::PacketMemory memory = config::packet_memory(config, mtu);
+  // These NICs use only a power of two of each buffer (em_rctl_bsize), and would split a longer frame.
+  if (port.driver == "net_e1000_em") memory.frames.room = std::bit_ceil(memory.frames.room);
+  return memory;
 }
 
 /// Exactly one of Linux and margay-nf must answer for an address.
@@ -163,12 +182,21 @@ DpdkPort::DpdkPort(const config::Config& config)
   const bool isolates_late = capabilities.driver == "net_tap";
   if (plan.isolated && !isolates_late) isolate(port_);
   const auto queues = static_cast<std::uint16_t>(config.groups.size());
-  configure(device, queues);
+  const unsigned mtu = mtu_for_port(network_, capabilities, find_kernel_interface(device.if_index));
+  // virtio, for one, drops every VLAN that is not in its filter, whether or not that was asked for.
+  filters_vlans_ =
+      network_.vlan && !plan.isolated && (device.rx_offload_capa & RTE_ETH_RX_OFFLOAD_VLAN_FILTER) != 0;
+  configure(device, queues, mtu);
   raise_kernel_mtu(device);
-  for (std::uint16_t queue = 0; queue < queues; ++queue) set_up_queue(queue, config::packet_memory(config));
+  for (std::uint16_t queue = 0; queue < queues; ++queue)
+    set_up_queue(queue, memory_for(config, capabilities, mtu));
   if (plan.isolated && isolates_late) isolate(port_);
   take_configured_mac();
   check(rte_eth_dev_start(port_), "start the port");
+  // After the start, which clears the filter of some NICs.
+  if (filters_vlans_)
+    check(rte_eth_dev_vlan_filter(port_, network_.vlan.value_or(0), 1),
+          "let `network.vlan` through the port's filter");
   log_start(device, plan.isolated);
   rules_ = install(plan, port_, {network_, mac_}, offered_hashes_);
   if (plan.isolated) {
@@ -196,15 +224,16 @@ void DpdkPort::log_start(const rte_eth_dev_info& device, bool isolated) const {
   for (const IpNetwork& own : network_.addresses) warn_of_wrong_holder(own, network_, device, isolated);
 }
 
-void DpdkPort::configure(const rte_eth_dev_info& device, std::uint16_t queues) {
+void DpdkPort::configure(const rte_eth_dev_info& device, std::uint16_t queues, unsigned mtu) {
   constexpr std::uint64_t kTxChecksums = RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
   checksum_offload_ = (device.tx_offload_capa & kTxChecksums) == kTxChecksums;
 
   rte_eth_conf settings{};
-  settings.rxmode.mtu = network_.mtu;
+  settings.rxmode.mtu = mtu;
   settings.rxmode.offloads =
       device.rx_offload_capa & (RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM);
   if (network_.vlan) settings.rxmode.offloads |= device.rx_offload_capa & RTE_ETH_RX_OFFLOAD_VLAN_STRIP;
+  if (filters_vlans_) settings.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_VLAN_FILTER;
   settings.txmode.offloads = checksum_offload_ ? kTxChecksums : 0;
   // net_af_packet refuses RSS, and spreads flows without it.
   std::uint64_t hashes = 0;
@@ -217,10 +246,10 @@ void DpdkPort::configure(const rte_eth_dev_info& device, std::uint16_t queues) {
     settings.rx_adv_conf.rss_conf.rss_hf = hashes;
   }
   check(rte_eth_dev_configure(port_, queues, queues, &settings),
-        fmt::format("configure the port with {} queue(s) and MTU {}", queues, network_.mtu));
+        fmt::format("configure the port with {} queue(s) and MTU {}", queues, mtu));
 }
 
-/// Configuring a port that has a kernel interface sizes only DPDK's buffers; the interface's MTU still holds.
+/// With most drivers, configuring a port sizes only DPDK's buffers, and the interface's MTU still holds.
 void DpdkPort::raise_kernel_mtu(const rte_eth_dev_info& device) const {
   const auto interface = find_kernel_interface(device.if_index);
   if (!interface || interface->mtu >= network_.mtu) return;

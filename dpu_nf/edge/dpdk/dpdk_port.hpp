@@ -47,7 +47,7 @@ class DpdkPort {
     void operator()(const std::uint16_t* port) const;
   };
 
-  void configure(const rte_eth_dev_info& device, std::uint16_t queues);
+  void configure(const rte_eth_dev_info& device, std::uint16_t queues, unsigned mtu);
   void raise_kernel_mtu(const rte_eth_dev_info& device) const;
   void set_up_queue(std::uint16_t queue, const config::PacketMemory& memory);
   void take_configured_mac();
@@ -59,6 +59,7 @@ class DpdkPort {
   std::vector<FileDescriptor> claims_;
   config::MacAddress mac_{};
   bool checksum_offload_ = false;
+  bool filters_vlans_ = false;
   bool mac_is_shared_ = false;
   std::unique_ptr<std::atomic<std::uint16_t>> ip_ids_;
   std::unique_ptr<Neighbourhood> neighbourhood_;

@@ -8,9 +8,6 @@
 namespace margay::nf {
 namespace {
 
-/// The driver is named after its bus: mlx5_pci, or mlx5_auxiliary for a scalable function.
-bool is_bifurcated(const PortCapabilities& port) { return port.driver.find("mlx5") != std::string::npos; }
-
 void require_isolation(const config::Network& network, const PortCapabilities& port) {
   if (!port.can_isolate) {
     throw UsageError{"{}: {} cannot isolate flows; set `isolate: off`, and give margay-nf a port of its own",
@@ -39,11 +36,14 @@ FlowPlan plan_flows(const config::Config& config, const PortCapabilities& port) 
   const config::Network& network = config.network;
   FlowPlan plan;
   plan.isolated = network.isolate == config::Isolate::kOn ||
-                  (network.isolate == config::Isolate::kAuto && is_bifurcated(port));
+                  (network.isolate == config::Isolate::kAuto && port.is_mlx5());
   if (plan.isolated) require_isolation(network, port);
 
   const auto steer = [&](FlowRule rule) {
-    if (!plan.isolated && rule.queues.size() == config.groups.size())
+    // mlx5's own rule for UDP matches the IP protocol alone and hashes on ports, which only a datagram's
+    // first fragment has.
+    const bool rss_may_part_them = !rule.udp_port && port.is_mlx5() && rule.queues.size() > 1;
+    if (!plan.isolated && rule.queues.size() == config.groups.size() && !rss_may_part_them)
       return;  // The port's own RSS does that.
     if (rule.queues.size() > 1 && !port.has_rss) {
       throw UsageError{"{}: {} has no RSS to send {}; give each service one group with `udp_ports`",

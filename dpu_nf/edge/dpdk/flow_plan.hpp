@@ -14,6 +14,9 @@ struct PortCapabilities {
   config::MacAddress mac{};
   bool can_isolate = false;
   bool has_rss = false;  ///< For each family that is served.
+
+  /// The driver is named after its bus: mlx5_pci, or mlx5_auxiliary for a scalable function.
+  [[nodiscard]] bool is_mlx5() const { return driver.find("mlx5") != std::string::npos; }
 };
 
 /// Sends some of the UDP for one of our addresses, or for a multicast group, to `queues`.
