@@ -9,6 +9,11 @@ cpp = meson.get_compiler('cpp')
 add_project_arguments('-Wshadow', '-Wconversion', '-DMARGAY_VERSION="@0@"'.format(meson.project_version()),
                       language: 'cpp')
 
+# In fmt 8, which Ubuntu 22.04 has, format.h does not compile once a string has been formatted with core.h alone.
+if dependency('fmt').version().version_compare('< 9')
+  add_project_arguments('--include=fmt/format.h', language: 'cpp')
+endif
+
 # As system headers, since these raise warnings that are not ours to mend.
 cli11 = dependency('CLI11', include_type: 'system')
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system', required: get_option('dpu'))

@@ -22,16 +22,8 @@ kernel_sources = files(
 # How a kernel is compiled for both backends; margay.pc hands the same flags to plug-ins.
 # nvcc only warns when device code calls a host function, and then emits an empty kernel.
 nvcc_flags = ['-x', 'cu', '-O3', '-Werror', 'all-warnings', '-Xcompiler', '-fPIC']
-foreach arch : get_option('gpu_archs')
-  if arch == 'native'
-    nvcc_flags += '-arch=native'
-  else
-    nvcc_flags += f'-gencode=arch=compute_@arch@,code=sm_@arch@'
-    if arch == get_option('gpu_archs')[-1]
-      nvcc_flags += f'-gencode=arch=compute_@arch@,code=compute_@arch@'
-    endif
-  endif
-endforeach
+subdir('gpu_targets')
+nvcc_flags += gpu_target_flags
 
 if nvcc.found()
   compile_with_nvcc = generator(nvcc,

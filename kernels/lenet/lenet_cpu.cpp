@@ -17,7 +17,7 @@ namespace lenet::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr hn::CappedTag<float, 16> kTag;
+constexpr HWY_CAPPED(float, 16) kTag;
 constexpr std::size_t kLanes = hn::MaxLanes(kTag);
 using Vector = hn::Vec<decltype(kTag)>;
 
@@ -80,15 +80,19 @@ HWY_INLINE void sum_tile(const Layer& layer, const Shifted<Layer>& shifted, std:
 /// ReLU and 2x2 max-pooling, four results at a time.
 template <class Layer>
 HWY_INLINE void pool_gang(const float* sums, float* pooled) {
-  constexpr hn::CappedTag<float, 4> kQuad;
+  constexpr HWY_CAPPED(float, 4) kQuad;
   for (std::size_t row = 0; row < kGang * Layer::kPooledSide; ++row, sums += 2 * Layer::kSumsSide) {
     for (std::size_t column = 0; column < Layer::kPooledSide; column += hn::Lanes(kQuad)) {
       auto largest = hn::Zero(kQuad);
       for (const float* pairs : {sums + 2 * column, sums + 2 * column + Layer::kSumsSide}) {
-        hn::Vec<decltype(kQuad)> even;
-        hn::Vec<decltype(kQuad)> odd;
-        hn::LoadInterleaved2(kQuad, pairs, even, odd);
-        largest = hn::Max(largest, hn::Max(even, odd));
+        const auto low = hn::LoadU(kQuad, pairs);
+        const auto high = hn::LoadU(kQuad, pairs + hn::Lanes(kQuad));
+#if HWY_TARGET == HWY_SCALAR
+        largest = hn::Max(largest, hn::Max(low, high));
+#else
+        largest =
+            hn::Max(largest, hn::Max(hn::ConcatEven(kQuad, high, low), hn::ConcatOdd(kQuad, high, low)));
+#endif
       }
       hn::StoreU(largest, kQuad, pooled + row * Layer::kPooledSide + column);
     }

@@ -17,7 +17,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 /// Two vectors of columns at a time, with all the jobs' sums in registers.
 template <unsigned kJobs>
 void multiply_tile(const Word* matrix, const Job* jobs) {
-  constexpr hn::CappedTag<Word, kPanel / 2> kTag;
+  constexpr HWY_CAPPED(Word, kPanel / 2) kTag;
   constexpr unsigned kLanes = hn::MaxLanes(kTag);
   for (unsigned column = 0; column < kSide; column += 2 * kLanes) {
     std::array<hn::Vec<decltype(kTag)>, kJobs> left;

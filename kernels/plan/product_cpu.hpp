@@ -73,7 +73,7 @@ HWY_INLINE void multiply_tile(const Panel& panel, const Rows& rows, std::size_t 
   }
   const std::size_t column = panel.column;
   const bool is_whole = panel.last_lanes == kLanes;  // AMD's cores take a dozen cycles over a masked store.
-  const auto last_lanes = hn::FirstN(kTag, panel.last_lanes);
+  const std::size_t last_lanes = panel.last_lanes;
 #pragma GCC unroll 8
   for (std::size_t row = 0; row < kRows; ++row) {
     float* const out = rows.out[first + row] + column;
@@ -82,7 +82,7 @@ HWY_INLINE void multiply_tile(const Panel& panel, const Rows& rows, std::size_t 
     if (is_whole) {
       hn::StoreU(sums[row].back(), kTag, out + (kVectors - 1) * kLanes);
     } else {
-      hn::BlendedStore(sums[row].back(), last_lanes, kTag, out + (kVectors - 1) * kLanes);
+      store_first(sums[row].back(), last_lanes, out + (kVectors - 1) * kLanes);
     }
   }
 }

@@ -3,13 +3,22 @@
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr hn::CappedTag<float, kStrip> kTag;
+constexpr HWY_CAPPED(float, kStrip) kTag;
 constexpr std::size_t kLanes = hn::MaxLanes(kTag);
 using Vector = hn::Vec<decltype(kTag)>;
 
 HWY_INLINE Vector like(Vector /*kind*/, float value) { return hn::Set(kTag, value); }
 HWY_INLINE Vector choose(hn::Mask<decltype(kTag)> first, Vector a, Vector b) {
   return hn::IfThenElse(first, a, b);
+}
+HWY_INLINE void store_first(Vector x, std::size_t lanes, float* to) {
+#if HWY_MAJOR >= 1
+  hn::BlendedStore(x, hn::FirstN(kTag, lanes), kTag, to);
+#else
+  std::array<float, kLanes> all{};
+  hn::StoreU(x, kTag, all.data());
+  for (std::size_t i = 0; i < lanes; ++i) to[i] = all[i];
+#endif
 }
 HWY_INLINE Vector or_nan(Vector given, Vector result) { return choose(hn::Eq(given, given), result, given); }
 

@@ -41,8 +41,10 @@ foreach name, parts : unit_tests
   )
 endforeach
 
-test('layers', python,
-  args: [pytest, '--junit-xml', test_results / 'unit_layers.xml', files('test_layers.py')],
-  env: test_env,
-  suite: ['unit', 'scripts'],
-)
+foreach name : ['layers', 'toolchains']
+  test(name, python,
+    args: [pytest, '--junit-xml', test_results / f'unit_@name@.xml', files(f'test_@name@.py')],
+    env: test_env,
+    suite: ['unit', 'scripts'],
+  )
+endforeach
