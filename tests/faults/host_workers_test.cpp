@@ -172,6 +172,49 @@ TEST_F(Lending, LeavesNoEarlierRequestInTheRingsOfWorkersThatAreNotAskedFor) {
   }
 }
 
+/// The CPU's device, whose workers start only once the host has asked about them: CUDA promises no more.
+class LazyDevice final : public Device {
+ public:
+  explicit LazyDevice(std::unique_ptr<Device> real) : real_{std::move(real)} {}
+
+  [[nodiscard]] bool on_gpu() const override { return false; }
+  [[nodiscard]] std::uint64_t on_chip_limit() const override { return real_->on_chip_limit(); }
+  std::byte* allocate(const void* initial, std::size_t bytes) override {
+    return real_->allocate(initial, bytes);
+  }
+  Region make_host_region(std::size_t bytes) override { return real_->make_host_region(bytes); }
+  Region make_rdma_region(std::size_t bytes) override { return real_->make_rdma_region(bytes); }
+  LoadedKernel& load(ResidentKernel kernel) override {
+    return kernels_.emplace_back(*this, real_->load(std::move(kernel)));
+  }
+  void launch() override { launch_is_due_ = true; }
+
+ private:
+  struct Kernel final : LoadedKernel {
+    Kernel(LazyDevice& its_device, LoadedKernel& its_real) : device{its_device}, real{its_real} {}
+
+    std::optional<Fault> fault() override {
+      if (std::exchange(device.launch_is_due_, false)) device.real_->launch();
+      return real.fault();
+    }
+    bool join(Time deadline) override { return real.join(deadline); }
+
+    LazyDevice& device;
+    LoadedKernel& real;
+  };
+
+  std::unique_ptr<Device> real_;
+  std::deque<Kernel> kernels_;
+  bool launch_is_due_ = false;
+};
+
+TEST(Starting, KeepsCallingADeviceThatMakesNoProgressByItself) {
+  const config::Config config = two_echoes();
+  const Workers workers{config, 0,
+                        std::make_unique<LazyDevice>(open_device(config.hosts.front(), config.idle))};
+  EXPECT_EQ(workers.size(), 2);
+}
+
 /// The test plays the worker, which obeys at the given turn of the wait.
 TEST(Clearing, IsWaitedForWithinTheCallersPatience) {
   alignas(ring::kCacheLine) std::array<std::byte, counter_bytes(1)> counters{};

@@ -102,6 +102,11 @@ class CudaDevice final : public Device {
     if (attribute(cudaDevAttrKernelExecTimeout) != 0) {
       spdlog::warn("this GPU drives a display, whose watchdog may end the workers; prefer one that does not");
     }
+    if (attribute(cudaDevAttrMpsEnabled) != 0) {
+      spdlog::warn(
+          "this GPU is shared through MPS, whose other clients may hang if a worker has to be killed; "
+          "give margay a GPU or a MIG slice of its own");
+    }
   }
 
   [[nodiscard]] bool on_gpu() const override { return true; }
@@ -172,10 +177,10 @@ class CudaDevice final : public Device {
     for (CudaKernel* kernel : in_order) prepare(*kernel);
     std::vector<Demand> demands;
     for (const CudaKernel& kernel : kernels_) {
-      demands.push_back({kernel.resident.service, kernel.grid.workers,
-                         static_cast<unsigned>(kernel.per_multiprocessor * properties_.multiProcessorCount)});
+      demands.push_back(
+          {kernel.resident.service, kernel.grid.workers, static_cast<unsigned>(kernel.per_multiprocessor)});
     }
-    require_resident(demands);
+    require_resident(demands, static_cast<unsigned>(properties_.multiProcessorCount));
 
     const auto watchdog = Watchdog::with_limit(
         launch_limit_,
