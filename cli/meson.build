@@ -13,6 +13,7 @@ cli_sources = files(
   'doctor/checks/sockets.cpp',
   'doctor/child.cpp',
   'doctor/command.cpp',
+  'doctor/facts/gpu_users.cpp',
   'doctor/facts/kernels.cpp',
   'doctor/facts/key.cpp',
   'doctor/facts/pci.cpp',

@@ -51,6 +51,7 @@ Facts gather(const config::Config& config, const Options& options, const std::ve
     facts.probe = run_probe(options.margay_host, probe_timeout);
     for (const probe::Gpu& gpu : facts.probe.report.gpus) {
       facts.gpu_slots.push_back(read_pci_device(tree, Path{"sys/bus/pci/devices"} / gpu.pci_address));
+      facts.gpu_users.push_back(read_gpu_users(gpu, probe_timeout));
     }
   }
   facts.service_kernels.resize(config.hosts.size());

@@ -23,7 +23,10 @@ void print_json(const probe::Report& report) {
                     {"gpudirect_rdma", gpu.gpudirect_rdma},
                     {"dma_buf", gpu.dma_buf},
                     {"write_ordering", gpu.write_ordering},
-                    {"watchdog", gpu.watchdog}});
+                    {"watchdog", gpu.watchdog},
+                    {"mps", gpu.mps},
+                    {"mig", gpu.mig},
+                    {"exclusive", gpu.exclusive}});
   }
   const Json document{{"runtime_version", or_null(report.runtime_version)},
                       {"driver_version", or_null(report.driver_version)},
@@ -51,6 +54,9 @@ void print_text(const probe::Report& report) {
     row("  dma-buf", yes_or_no(gpu.dma_buf));
     row("  write ordering", gpu.write_ordering);
     row("  watchdog", yes_or_no(gpu.watchdog));
+    row("  shared through MPS", yes_or_no(gpu.mps));
+    row("  MIG slice", yes_or_no(gpu.mig));
+    row("  exclusive mode", yes_or_no(gpu.exclusive));
   }
 }
 

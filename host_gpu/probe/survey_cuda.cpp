@@ -64,7 +64,11 @@ probe::Gpu describe(int device) {
           .gpudirect_rdma = attribute(cudaDevAttrGPUDirectRDMASupported, device) != 0,
           .dma_buf = exports_dma_buf(device),
           .write_ordering = write_ordering(device),
-          .watchdog = attribute(cudaDevAttrKernelExecTimeout, device) != 0};
+          .watchdog = attribute(cudaDevAttrKernelExecTimeout, device) != 0,
+          .mps = attribute(cudaDevAttrMpsEnabled, device) != 0,
+          .mig = std::string_view{properties.name}.find(" MIG ") !=
+                 std::string_view::npos,  // No attribute tells.
+          .exclusive = attribute(cudaDevAttrComputeMode, device) != cudaComputeModeDefault};
 }
 
 }  // namespace

@@ -18,6 +18,9 @@ struct Gpu {
   bool dma_buf = false;
   std::string write_ordering;  ///< Who sees a NIC's writes in order: "none", "owner" or "all_devices".
   bool watchdog = false;
+  bool mps = false;        ///< Its contexts are shared through NVIDIA's Multi-Process Service.
+  bool mig = false;        ///< It is a slice of a GPU.
+  bool exclusive = false;  ///< Its compute mode admits one process at most.
 };
 
 struct Report {

@@ -54,6 +54,7 @@ class Machine:
             "watchdog": False,
         }
         self.place_gpu(GPU)
+        self.set_nvidia_smi("")
         self.probe = {"runtime_version": "13.0", "driver_version": "13.0", "why_no_gpu": None}
         self.probe["gpus"] = [self.gpu]
         self.probe_script = None
@@ -128,6 +129,7 @@ class Machine:
             self.write(f"{device}/device/net/{interface}/mtu", 1500)
         else:
             self.write(f"{device}/parent", interface)
+        self.write(f"sys/class/net/{interface}/mtu", 1500)
         self.write(f"sys/class/infiniband_verbs/uverbs_{name}/ibdev", name)
         self.write(f"dev/infiniband/uverbs_{name}", "")
 
@@ -151,6 +153,13 @@ class Machine:
             for queue, lcore in enumerate(lcores)
         ]
         self.config = config.write(self.folder, [ECHO], hosts=hosts, **({"groups": groups} if groups else {}))
+
+    def set_nvidia_smi(self, script):
+        """The `machine` fixture puts its folder on PATH."""
+        program = self.folder / "driver/nvidia-smi"
+        program.parent.mkdir(exist_ok=True)
+        program.write_text(f"#!/bin/sh\n{script}\n")
+        program.chmod(0o755)
 
     def write_probe(self, path):
         script = self.probe_script or f"printf %s {shlex.quote(json.dumps(self.probe))}"

@@ -172,11 +172,11 @@ def test_a_spoilt_file_troubles_only_its_own_check(machine, how, file, troubles)
 
 
 @spoilings
-def test_with_every_file_spoilt_nothing_passes_but_the_key_and_what_margay_host_says(machine, how):
+def test_with_every_file_spoilt_nothing_passes_but_the_key_and_what_other_programs_say(machine, how):
     for file in machine.files():
         spoil(file, how)
     passed = {finding.check for finding in machine.examine().findings if finding.status == "pass"}
-    assert passed == {"key_file", "kernel_names", "kernels", "driver", "gpu", "write_ordering"}
+    assert passed == {"key_file", "kernel_names", "kernels", "driver", "gpu", "gpu_sharing", "write_ordering"}
 
 
 def test_shm_and_cpu_are_only_warned_on_a_machine_with_nothing(machine):

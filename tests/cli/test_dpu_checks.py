@@ -1,13 +1,16 @@
 """Hugepages, lcores and locked memory."""
 
+import re
+
 import pytest
 
-from machine import MIB, POOL, SHM
+from machine import MIB, NIC, POOL, SHM
+from rig import wire
 
 
 def test_a_fit_dpu_passes_every_check(machine):
     report = machine.examine("--dpu")
-    rdma_checks = ["memlock", "rdma_devices", "gid", "rdma_port"]
+    rdma_checks = ["memlock", "rdma_devices", "gid", "rdma_port", "path_mtu"]
     assert report.checks == ["hugepages", "lcores", "key_file", "kernel_names", *rdma_checks]
     assert report.troubles == {}
 
@@ -23,6 +26,32 @@ def test_the_hugepages_that_the_remedy_asks_for_are_just_enough(machine):
     for total, troubles in (int(pages) - 1, {"hugepages": "fail"}), (int(pages), {}):
         machine.add_hugepages(2048, pages=total, free=total - 88, reserved=2)
         assert machine.examine("--dpu").troubles == troubles
+
+
+def pages_asked_of_doca(machine):
+    machine.add_hugepages(2048, pages=512, free=10)  # Open vSwitch has the others.
+    machine.write("usr/sbin/doca-hugepages", "")
+    remedy = machine.examine("--dpu")["hugepages"].remedy
+    assert "nr_hugepages" not in remedy
+    return int(
+        re.search(r"doca-hugepages config .*--size 2048 --num (\d+) .*doca-hugepages reload", remedy)[1]
+    )
+
+
+def test_on_a_bluefield_the_remedy_asks_doca_for_all_that_margay_needs(machine):
+    pages = pages_asked_of_doca(machine)
+    for free, troubles in (pages - 1, {"hugepages": "fail"}), (pages, {}):
+        machine.add_hugepages(2048, pages=512 + free, free=free)
+        assert machine.examine("--dpu").troubles == troubles
+
+
+def test_mbufs_are_as_large_as_the_mtu_of_the_interface_that_the_port_shares(machine):
+    machine.add_rdma("mlx5_2", f"{NIC}/mlx5_core.sf.2", "sf0", wire.DPU_ADDRESS)
+    usual = pages_asked_of_doca(machine)
+    machine.write("sys/class/net/ens1/mtu", 9000)
+    assert pages_asked_of_doca(machine) == usual
+    machine.write("sys/class/net/sf0/mtu", 9000)
+    assert pages_asked_of_doca(machine) > 2 * usual
 
 
 def test_hugepages_of_any_size_count(machine):

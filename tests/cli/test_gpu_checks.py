@@ -4,17 +4,20 @@ import pytest
 
 from machine import GPU, MIB, NIC, SHM
 
-RDMA_CHECKS = ["memlock", "rdma_devices", "gid", "rdma_port"]
+RDMA_CHECKS = ["memlock", "rdma_devices", "gid", "rdma_port", "path_mtu"]
 GPUDIRECT_CHECKS = ["gpudirect", "write_ordering", "bar1", "pcie", "iommu"]
 
 
 @pytest.mark.parametrize(
     ("keys", "checks"),
     [
-        ({}, ["key_file", "driver", "gpu", "kernels", *RDMA_CHECKS, *GPUDIRECT_CHECKS]),
-        ({"rdma": {"rings_in": "pinned"}}, ["key_file", "driver", "gpu", "kernels", *RDMA_CHECKS]),
+        ({}, ["key_file", "driver", "gpu", "gpu_sharing", "kernels", *RDMA_CHECKS, *GPUDIRECT_CHECKS]),
+        (
+            {"rdma": {"rings_in": "pinned"}},
+            ["key_file", "driver", "gpu", "gpu_sharing", "kernels", *RDMA_CHECKS],
+        ),
         ({"backend": "cpu"}, ["key_file", "kernels", *RDMA_CHECKS]),
-        ({"link": SHM, "backend": "cuda"}, ["driver", "gpu", "kernels"]),
+        ({"link": SHM, "backend": "cuda"}, ["driver", "gpu", "gpu_sharing", "kernels"]),
         ({"link": SHM, "backend": "cpu"}, ["kernels"]),
     ],
 )
@@ -40,6 +43,25 @@ def test_having_no_gpu_fails_only_a_host_that_insists_on_one(machine, backend, s
     report = machine.examine("--host")
     assert report.troubles == {check: status}
     assert found in report[check].found
+
+
+@pytest.mark.parametrize(
+    ("gpu", "nvidia_smi", "status", "found"),
+    [
+        ({}, "", "pass", "no process"),
+        ({}, f'[ "$1" = --id={GPU[-12:]} ] && printf "7, train\\n8, infer\\n"', "warn", "7, train; 8, infer"),
+        ({}, "exit 9", "warn", "status 9"),
+        ({"mps": True}, "", "warn", "MPS"),
+        ({"exclusive": True}, "", "warn", "reload"),
+        ({"mig": True}, "echo 7, train", "pass", "MIG slice"),
+    ],
+)
+def test_the_gpu_should_be_margays_alone(machine, gpu, nvidia_smi, status, found):
+    machine.gpu |= gpu
+    machine.set_nvidia_smi(nvidia_smi)
+    finding = machine.examine("--host")["gpu_sharing"]
+    assert finding.status == status
+    assert found in finding.found
 
 
 def test_a_driver_runs_later_runtimes_of_its_major_version(machine):

@@ -107,3 +107,22 @@ def test_a_dpu_checks_the_way_to_each_verbs_host(machine):
         "near": "pass",
         "far": "fail",
     }
+
+
+@both_roles
+@pytest.mark.parametrize(
+    ("mtu", "status", "found"),
+    [
+        (1500, "pass", "path MTU is 1024"),
+        (4191, "pass", "path MTU is 2048"),
+        (4192, "pass", "path MTU is 4096"),
+        (9000, "pass", "path MTU is 4096"),
+        (351, "fail", "RoCE needs 352"),
+        ("?", "warn", "cannot read"),
+    ],
+)
+def test_the_path_mtu_follows_from_the_interfaces(machine, role, mtu, status, found):
+    machine.write("sys/class/net/ens1/mtu", mtu)
+    finding = machine.examine(role)["path_mtu"]
+    assert finding.status == status
+    assert found in finding.found

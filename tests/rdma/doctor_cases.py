@@ -39,6 +39,7 @@ def test_doctor_passes_the_wire_that_the_other_cases_use(tmp_path):
     assert report["lcores"].found.startswith("no CPU is isolated")
     gids = [finding.found for finding in report.findings if finding.check == "gid"]
     assert gids == ["rxe2/1 (roce2) has a RoCE v2 GID for 198.19.0.2"] * 2
+    assert sum("path MTU is 1024" in finding.found for finding in report.findings) == 2
 
 
 @pytest.mark.usefixtures("spare_device")

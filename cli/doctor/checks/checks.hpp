@@ -32,9 +32,11 @@ Verdict check_rdma_devices(const Rdma& rdma);
 PortChoice check_gid_to_listen(const Rdma& rdma, std::uint32_t address);
 PortChoice check_gid_to_reach(const Rdma& rdma, std::uint32_t address);
 Verdict check_rdma_port(const Rdma& rdma, const RdmaPort& port, const std::string& interface);
+Verdict check_path_mtu(const Rdma& rdma, const std::string& interface);
 
 Verdict check_driver(const Probe& probe, const Kernel& kernel, Status lack);
 Verdict check_gpu(const probe::Report& report, unsigned device, Status lack);
+Verdict check_gpu_sharing(const probe::Gpu& gpu, const GpuUsers& users);
 Verdict check_gpudirect(const probe::Gpu& gpu, const Kernel& kernel);
 Verdict check_write_ordering(const probe::Gpu& gpu, config::Flush flush);
 

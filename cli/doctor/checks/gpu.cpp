@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.hpp"
 #include "config/scalars.hpp"
@@ -60,6 +60,26 @@ Verdict check_gpu(const probe::Report& report, unsigned device, Status lack) {
   if (!gpu.watchdog) return pass(found);
   return warn(found + "; its display's watchdog may end the workers",
               "set `device` to a GPU with no display, or `sudo systemctl stop display-manager`");
+}
+
+Verdict check_gpu_sharing(const probe::Gpu& gpu, const GpuUsers& users) {
+  if (gpu.mps) {
+    return warn("the GPU is shared through MPS, whose other clients may hang if a worker has to be killed",
+                "`echo quit | sudo nvidia-cuda-mps-control`, or set `device` to another GPU or a MIG slice");
+  }
+  if (gpu.exclusive) {
+    return warn("the GPU's compute mode admits no second process, which a reload needs",
+                fmt::format("`sudo nvidia-smi --id={} --compute-mode=DEFAULT`", gpu.pci_address));
+  }
+  if (gpu.mig) return pass("it is a MIG slice, so the processes of other slices do not delay it");
+  if (users.failure) {
+    return warn("cannot ask nvidia-smi which processes use the GPU: " + *users.failure,
+                "see whether `nvidia-smi` runs, and that it lists no process on this GPU");
+  }
+  if (users.processes.empty()) return pass("no process computes on the GPU, and it has neither MPS nor MIG");
+  return warn(
+      fmt::format("the workers would take turns of milliseconds with: {}", fmt::join(users.processes, "; ")),
+      "stop those processes, or set `device` to another GPU or a MIG slice");
 }
 
 Verdict check_gpudirect(const probe::Gpu& gpu, const Kernel& kernel) {

@@ -23,6 +23,13 @@ Verdict check_hugepages(const Hugepages& hugepages, std::uint64_t needed_bytes, 
 
   if (available < needed_bytes) {
     const HugepagePool& pool = hugepages.pools.front();
+    if (hugepages.owned_by_doca) {
+      // It adds up what each application has asked for, and undoes any other change.
+      return {lack, found,
+              fmt::format("`sudo doca-hugepages config --force --app margay --size {} --num {} && sudo "
+                          "doca-hugepages reload`",
+                          pool.page_bytes / 1024, (needed_bytes - 1) / pool.page_bytes + 1)};
+    }
     const std::uint64_t more = (needed_bytes - available - 1) / pool.page_bytes + 1;
     return {lack, found,
             fmt::format("`echo {} | sudo tee /sys/kernel/mm/hugepages/hugepages-{}kB/nr_hugepages`, or give "

@@ -38,8 +38,8 @@ std::uint64_t ring_bytes(const config::Config& config, std::size_t host) {
   return total;
 }
 
-std::uint64_t packet_bytes(const config::Config& config) {
-  return kEalBytes + config.groups.size() * config::packet_memory(config).bytes();
+std::uint64_t packet_bytes(const config::Config& config, unsigned port_mtu) {
+  return kEalBytes + config.groups.size() * config::packet_memory(config, port_mtu).bytes();
 }
 
 std::string size_text(std::uint64_t bytes) {

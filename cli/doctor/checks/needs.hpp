@@ -15,7 +15,7 @@ unsigned workers_on(const config::Config& config, std::size_t host);
 /// The rings that a host lends to one DPU, which that DPU mirrors.
 std::uint64_t ring_bytes(const config::Config& config, std::size_t host);
 /// margay-nf's mbufs, and EAL's own memory.
-std::uint64_t packet_bytes(const config::Config& config);
+std::uint64_t packet_bytes(const config::Config& config, unsigned port_mtu = 0);
 
 /// "64 KiB", "1.5 GiB".
 std::string size_text(std::uint64_t bytes);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "base/text.hpp"
 #include "config/scalars.hpp"
@@ -133,6 +134,24 @@ Verdict check_rdma_port(const Rdma& rdma, const RdmaPort& port, const std::strin
                 "`sudo modprobe rdma_ucm && sudo chmod a+rw /dev/infiniband/rdma_cm`");
   }
   return pass(fmt::format("{} is active, and this user can open it", port.name));
+}
+
+Verdict check_path_mtu(const Rdma& rdma, const std::string& interface) {
+  // As Linux's iboe_get_mtu reckons it.
+  constexpr std::uint64_t kHeaders = 96;
+  constexpr std::uint64_t kLeast = 256;
+  constexpr std::uint64_t kMost = 4096;
+  const auto found = rdma.mtus.find(interface);
+  if (found == rdma.mtus.end())
+    return warn("cannot read the MTU of " + interface,
+                fmt::format("look for it in `ip link show {}`", interface));
+  const std::uint64_t mtu = found->second;
+  if (mtu < kHeaders + kLeast) {
+    return fail(fmt::format("{} has MTU {}, and RoCE needs {}", interface, mtu, kHeaders + kLeast),
+                fmt::format("`sudo ip link set {} mtu 1500`", interface));
+  }
+  return pass(fmt::format("{} has MTU {}, so the path MTU is {}, or the other end's if that is less",
+                          interface, mtu, std::min(std::bit_floor(mtu - kHeaders), kMost)));
 }
 
 }  // namespace margay::doctor

@@ -21,8 +21,9 @@ bool examine_rdma_devices(Role& role, const Rdma& rdma) {
 const RdmaPort* examine_port(Role& role, const Rdma& rdma, const config::Host& host,
                              const PortChoice& choice) {
   add(role, "gid", choice.verdict, &host);
-  if (choice.port != nullptr)
-    add(role, "rdma_port", check_rdma_port(rdma, *choice.port, choice.interface), &host);
+  if (choice.port == nullptr) return nullptr;
+  add(role, "rdma_port", check_rdma_port(rdma, *choice.port, choice.interface), &host);
+  if (!choice.port->infiniband) add(role, "path_mtu", check_path_mtu(rdma, choice.interface), &host);
   return choice.port;
 }
 
@@ -32,7 +33,10 @@ bool examine_gpu(Role& role, const config::Host& host, const Facts& facts) {
   const Status lack = host.backend == config::Backend::kCuda ? Status::kFail : Status::kWarn;
   if (add(role, "driver", check_driver(facts.probe, facts.kernel, lack)) != Status::kPass) return false;
   add(role, "gpu", check_gpu(facts.probe.report, host.device, lack));
-  return host.device < facts.probe.report.gpus.size();
+  if (host.device >= facts.probe.report.gpus.size()) return false;
+  add(role, "gpu_sharing",
+      check_gpu_sharing(facts.probe.report.gpus[host.device], facts.gpu_users[host.device]));
+  return true;
 }
 
 /// What the host's kernels asked for where they were loaded, and otherwise an estimate.
@@ -54,6 +58,19 @@ void examine_gpudirect(Role& role, const config::Host& host, const Facts& facts,
   if (port == nullptr) return;
   add(role, "pcie", check_pcie(slot, *port));
   if (slot && port->pci) add(role, "iommu", check_iommu(*slot, *port->pci));
+}
+
+/// mlx5 keeps the MTU of the interface that it shares, and its mbufs must hold such a frame. Zero if no RDMA
+/// NIC has one of the addresses.
+unsigned shared_mtu(const config::Network& network, const Rdma& rdma) {
+  std::uint64_t most = 0;
+  for (const RdmaPort& port : rdma.ports) {
+    for (const Gid& gid : port.gids) {
+      if (port.pci && network.lists(IpAddress::v4(gid.address)) && rdma.mtus.contains(gid.interface))
+        most = std::max(most, rdma.mtus.at(gid.interface));
+    }
+  }
+  return static_cast<unsigned>(std::min<std::uint64_t>(most, UINT16_MAX));
 }
 
 void examine_linux_stack(Role& role, const config::Config& config, const Facts& facts) {
@@ -84,8 +101,9 @@ Role examine_dpu(const config::Config& config, const Facts& facts) {
 
   Role role;
   const bool uses_dpdk = config.network.stack == config::Stack::kDpdk;
+  const std::uint64_t packets = packet_bytes(config, shared_mtu(config.network, facts.rdma));
   if (uses_dpdk) {
-    add(role, "hugepages", check_hugepages(facts.hugepages, packet_bytes(config), lack));
+    add(role, "hugepages", check_hugepages(facts.hugepages, packets, lack));
     add(role, "lcores", check_lcores(facts.cpus, config.groups, lack));
   } else {
     examine_linux_stack(role, config, facts);
@@ -98,8 +116,7 @@ Role examine_dpu(const config::Config& config, const Facts& facts) {
       config.services, [](const config::Service& service) { return service.rdma_port.has_value(); });
   if (verbs_hosts.empty() && !has_rdma_clients) return role;
 
-  add(role, "memlock",
-      check_memlock(facts.lockable_bytes, mirrors, uses_dpdk && has_nic ? packet_bytes(config) : 0));
+  add(role, "memlock", check_memlock(facts.lockable_bytes, mirrors, uses_dpdk && has_nic ? packets : 0));
   if (!examine_rdma_devices(role, facts.rdma)) return role;
   for (const config::Host* host : verbs_hosts) {
     examine_port(role, facts.rdma, *host, check_gid_to_reach(facts.rdma, host->address.address.as_v4()));

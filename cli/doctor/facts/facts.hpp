@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -24,6 +25,7 @@ struct HugepagePool {
 struct Hugepages {
   std::vector<HugepagePool> pools;  ///< The default size, which /dev/hugepages has, comes first.
   bool mounted = false;
+  bool owned_by_doca = false;  ///< doca-hugepages sets every pool at each boot, as on a BlueField.
 };
 
 inline constexpr std::uint64_t kUnlimited = std::numeric_limits<std::uint64_t>::max();
@@ -81,7 +83,8 @@ struct Route {
 
 struct Rdma {
   std::vector<RdmaPort> ports;
-  std::vector<Route> routes;  ///< The main table's.
+  std::vector<Route> routes;                  ///< The main table's.
+  std::map<std::string, std::uint64_t> mtus;  ///< By interface.
   bool can_open_cm = false;
 };
 
@@ -89,6 +92,12 @@ struct Probe {
   std::string program;
   std::optional<std::string> failure;
   probe::Report report;
+};
+
+/// The processes that compute on a GPU.
+struct GpuUsers {
+  std::optional<std::string> failure;
+  std::vector<std::string> processes;  ///< Such as "4711, python3".
 };
 
 /// What `margay-host check` made of one host's kernels. At most one of the three optionals has a value.
@@ -125,6 +134,7 @@ struct Facts {
   Probe probe;
   std::vector<LoadedKernels> service_kernels;       ///< One for each host; empty where it was not tried.
   std::vector<std::optional<PciDevice>> gpu_slots;  ///< One for each of the probe's GPUs.
+  std::vector<GpuUsers> gpu_users;                  ///< Likewise.
 };
 
 }  // namespace margay::doctor

@@ -30,6 +30,10 @@ probe::Report parse(const std::string& output) {
     entry.at("dma_buf").get_to(gpu.dma_buf);
     entry.at("write_ordering").get_to(gpu.write_ordering);
     entry.at("watchdog").get_to(gpu.watchdog);
+    // Release 0.1.0 does not report these.
+    gpu.mps = entry.value("mps", false);
+    gpu.mig = entry.value("mig", false);
+    gpu.exclusive = entry.value("exclusive", false);
   }
   return report;
 }

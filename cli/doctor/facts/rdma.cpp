@@ -79,6 +79,12 @@ Rdma read_rdma(const Tree& tree) {
       rdma.ports.push_back(read_port(tree, devices / device, number));
     }
   }
+  for (const RdmaPort& port : rdma.ports) {
+    for (const Gid& gid : port.gids) {
+      if (const auto mtu = tree.number(Path{"sys/class/net"} / gid.interface / "mtu"))
+        rdma.mtus[gid.interface] = *mtu;
+    }
+  }
   rdma.routes = read_routes(tree);
   rdma.can_open_cm = tree.may_read_and_write("dev/infiniband/rdma_cm");
   return rdma;

@@ -21,6 +21,8 @@ Rdma read_rdma(const Tree& tree);
 std::optional<PciDevice> read_pci_device(const Tree& tree, const Path& link);
 /// With no `program`, it takes the margay-host beside this program or on PATH.
 Probe run_probe(const std::string& program, Duration limit);
+/// Asks nvidia-smi, since CUDA does not tell.
+GpuUsers read_gpu_users(const probe::Gpu& gpu, Duration limit);
 /// Has that margay-host load and set up the kernels that the file gives `host`.
 LoadedKernels load_kernels(const std::string& program, const std::string& config_file,
                            const config::Host& host, Duration limit);

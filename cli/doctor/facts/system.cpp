@@ -55,6 +55,7 @@ Hugepages read_hugepages(const Tree& tree) {
   hugepages.mounted = std::ranges::any_of(tree.table("proc/mounts"), [](const Words& mount) {
     return mount.size() > 2 && mount[2] == "hugetlbfs";
   });
+  hugepages.owned_by_doca = tree.has("usr/sbin/doca-hugepages");
   return hugepages;
 }
 
