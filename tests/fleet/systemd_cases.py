@@ -99,6 +99,10 @@ def installed():
                     shutil.copy(file, Path("/", folder))
     run("systemd-sysusers", DEBIAN / "margay-tools.sysusers")
     CONFIG.parent.mkdir()
+    modules = Path("/lib/modules", os.uname().release)
+    modules.parent.mkdir(exist_ok=True)
+    if not modules.exists():
+        modules.symlink_to(guest.KERNEL / modules.relative_to("/"))
     systemctl("daemon-reload")
 
 
@@ -186,13 +190,49 @@ def test_a_reload_adds_a_service():
     assert reloads("failed") == 0
 
 
-def test_dpdk_on_hugepages_and_the_verbs_link_serve_and_reload():
-    Path("/proc/sys/vm/nr_hugepages").write_text("128")
+def verbs_host():
     key = config.write_key(CONFIG.parent)
     shutil.chown(CONFIG.parent / key, group="margay")
     (CONFIG.parent / key).chmod(0o640)
-    host = config.host(link="verbs", endpoint=f"{guest.HOST_ADDRESS}:7471", key_file=key)
-    keys = {"hosts": [host], "network": {}}
+    return config.host(link="verbs", endpoint=f"{guest.HOST_ADDRESS}:7471", key_file=key)
+
+
+def test_margay_nf_reaches_its_host_though_it_starts_before_anything_has_loaded_rdma_cm():
+    configure(ECHO, hosts=[verbs_host()])
+    run("rmmod", "rdma_ucm")
+    assert not Path("/dev/infiniband/rdma_cm").exists()
+    systemctl("start", NF.name)
+    run("modprobe", "rdma_ucm")
+    systemctl("start", HOST.name)
+    expect_serving()
+    assert NF.show("NRestarts") == ["0"]
+
+
+# Driver 570 and later fail with error 304 without the first two.
+WHAT_CUDA_DOES = """
+import mmap, os, pathlib, socket
+os.memfd_create("cuda")
+pathlib.Path(f"/proc/self/task/{os.getpid()}/comm").write_text("cuda")
+os.listdir("/proc/driver")
+pathlib.Path("/proc/devices").read_text()
+socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET).bind("\\0cuda-uvmfd")
+mmap.mmap(-1, 4096, prot=mmap.PROT_WRITE | mmap.PROT_EXEC)
+os.close(os.open("/dev/infiniband/rdma_cm", os.O_RDWR))  # A node that no list names, as the GPU's are.
+pathlib.Path(os.environ["CUDA_CACHE_PATH"], "index").write_text("kept")
+"""
+
+
+def test_the_hosts_sandbox_allows_what_nvidias_driver_does():
+    Path("/etc/margay/cuda.py").write_text(WHAT_CUDA_DOES)
+    once = "Type=oneshot\nRestart=no\nRestartForceExitStatus="
+    HOST.override(f"{once}\nExecStart=\nExecStart=/usr/bin/python3 /etc/margay/cuda.py")
+    systemctl("start", HOST.name)
+    assert Path("/var/cache/margay/index").read_text() == "kept"
+
+
+def test_dpdk_on_hugepages_and_the_verbs_link_serve_and_reload():
+    Path("/proc/sys/vm/nr_hugepages").write_text("128")
+    keys = {"hosts": [verbs_host()], "network": {}}
     configure(ECHO, **keys)
     with wire.veth() as link:
         shipped = (DEBIAN / "default/margay-nf").read_text()

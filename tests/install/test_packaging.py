@@ -77,3 +77,17 @@ def test_systemd_accepts_a_unit_and_finds_it_confined(prefix, tmp_path, name, so
     assert name not in run("systemd-analyze", "verify", "--man=no", unit)
     # In tenths of its scale from 0 to 10, where a unit with no settings has 9.6.
     subprocess.run(["systemd-analyze", "security", "--offline=yes", "--threshold=30", unit], check=True)
+
+
+def test_the_module_of_each_device_that_the_unit_allows_is_loaded_before_it():
+    modules = {
+        "char-infiniband_verbs": "ib_uverbs",
+        "/dev/infiniband/rdma_cm": "rdma_ucm",
+        "char-vfio": "vfio",
+        "/dev/vfio/vfio": "vfio",
+        "/dev/net/tun": "tun",
+    }
+    unit = (DEBIAN / UNITS["margay-nf.service"]).read_text()
+    loaders = {f"modprobe@{modules[device]}.service" for device in re.findall(r"DeviceAllow=(\S+)", unit)}
+    for setting in "Wants", "After":
+        assert loaders <= set(" ".join(re.findall(f"^{setting}=(.*)", unit, re.MULTILINE)).split())
