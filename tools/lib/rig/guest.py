@@ -1,6 +1,7 @@
 """Boots an emulated machine that has Soft-RoCE, and runs one command in it.
 
-The guest sees this machine's files, read-only and at the same paths. It has no network device.
+The guest sees this machine's files, read-only and at the same paths. It has no network device,
+unless the caller gives it one.
 """
 
 import lzma
@@ -61,17 +62,25 @@ def share(path: str | Path, tag: str, *options: str) -> list[str]:
 
 
 def boot(
-    folder: Path, command: Sequence[str | Path], timeout_s: float, *, systemd: bool = False
+    folder: Path,
+    command: Sequence[str | Path],
+    timeout_s: float,
+    *,
+    systemd: bool = False,
+    devices: Sequence[str] = (),
 ) -> tuple[int, str]:
     """Returns the command's exit status and the console. `folder` then holds what it wrote to RESULTS.
 
     With `systemd`, that is process 1, and the guest may change any file, in its own memory.
+    `devices` are more of QEMU's arguments, for a machine that then also has an IOMMU.
     """
     # TCG needs no privilege. Debian builds DPDK for Nehalem or later.
     machine = "-accel tcg -cpu Nehalem -smp 1 -m 1536 -nodefaults -nic none -display none -no-reboot"
     qemu: list[str | Path] = ["qemu-system-x86_64", *machine.split(), "-serial", "stdio"]
     qemu += ["-kernel", KERNEL / "vmlinuz", "-initrd", make_initramfs(folder, command, systemd)]
-    qemu += ["-append", "console=ttyS0 quiet panic=-1 mitigations=off"]
+    qemu += ["-append", "console=ttyS0 quiet panic=-1 mitigations=off intel_iommu=on iommu=pt"]
+    if devices:
+        qemu += ["-machine", "q35", "-device", "intel-iommu,intremap=on,aw-bits=48", *devices]
     qemu += [*share("/", "root", "readonly=on", "multidevs=remap"), *share(folder, "results")]
     with Process(qemu) as guest:
         guest.expect_success(timeout_s)
