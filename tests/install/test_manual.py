@@ -176,3 +176,10 @@ def test_links_lead_somewhere(page):
         if not target.exists() or (anchor and anchor not in manual.anchors(target)):
             broken.append(link)
     assert broken == []
+
+
+def test_the_bluefield_guide_sets_up_nothing_that_a_reboot_undoes():
+    blocks = ["\n".join(block.commands) for block in SHELL_BLOCKS if block.page.name == "bluefield.md"]
+    set_up = "\n".join(block for block in blocks if "eth1" not in block)  # That is the client's interface.
+    assert "doca-hugepages reload" in set_up
+    assert re.findall(r"ip addr\w* add|ip link set|modprobe|> */(?:sys|proc)/", set_up) == []
