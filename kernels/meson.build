@@ -22,16 +22,8 @@ kernel_sources = files(
 # How a kernel is compiled for both backends; margay.pc hands the same flags to plug-ins.
 # nvcc only warns when device code calls a host function, and then emits an empty kernel.
 nvcc_flags = ['-x', 'cu', '-O3', '-Werror', 'all-warnings', '-Xcompiler', '-fPIC']
-foreach arch : get_option('gpu_archs')
-  if arch == 'native'
-    nvcc_flags += '-arch=native'
-  else
-    nvcc_flags += f'-gencode=arch=compute_@arch@,code=sm_@arch@'
-    if arch == get_option('gpu_archs')[-1]
-      nvcc_flags += f'-gencode=arch=compute_@arch@,code=compute_@arch@'
-    endif
-  endif
-endforeach
+subdir('gpu_targets')
+nvcc_flags += gpu_target_flags
 
 if nvcc.found()
   compile_with_nvcc = generator(nvcc,
@@ -86,7 +78,7 @@ built_in_kernels = static_library('kernels',
 install_data('lenet/fashion-mnist.safetensors', install_dir: shared_data / 'models')
 install_subdir('examples', install_dir: shared_data, exclude_directories: ['__pycache__', 'plugins'])
 install_subdir('include/margay', install_dir: get_option('includedir'))
-install_headers('../shared/ring/format.hpp', subdir: 'margay/detail/ring')
+install_headers('../shared/ring/format.hpp', '../shared/ring/rails.hpp', subdir: 'margay/detail/ring')
 import('pkgconfig').generate(
   name: 'margay',
   description: 'The header for margay kernels',

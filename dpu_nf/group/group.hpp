@@ -17,6 +17,7 @@ class Group : public GroupCore {
         const MakePeer& make = make_peer)
       : GroupCore{config, group, edge.longest_send(), make}, edge_{edge} {
     if constexpr (OriginatingEdge<EdgeType>) outbox_.blank = [&edge] { return edge.blank(); };
+    if constexpr (requires { edge.packet_memory(); }) packet_memory_ = edge.packet_memory();
   }
 
   /// One pass. It never blocks or logs, and returns zero when there was nothing to do.

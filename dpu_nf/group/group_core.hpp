@@ -51,6 +51,8 @@ class GroupCore {
   /// When the lcore last showed that it runs.
   [[nodiscard]] Time last_seen() const { return last_seen_; }
   [[nodiscard]] ChannelHandoff& handoff(std::size_t host) { return hosts_[host].handoff(); }
+  /// From which a link may gather. Empty unless the edge keeps its messages in a few fixed places.
+  [[nodiscard]] PacketMemory packet_memory() const { return packet_memory_; }
   /// A group starts closed. While it is, messages wait in the edge.
   void set_receiving(bool receiving) { receiving_wanted_ = receiving; }
   /// True once the group has stopped receiving and holds no request and no connection.
@@ -95,6 +97,7 @@ class GroupCore {
 
   Ledger ledger_;
   Outbox outbox_;
+  std::vector<std::span<std::byte>> packet_memory_;
   std::vector<Service*> by_port_;
   std::vector<Service*> with_queues_;
   std::vector<RemoteHost> hosts_;

@@ -35,7 +35,8 @@ HostConnection::HostConnection(const HostPlan& plan, std::string_view key, Kerne
                                  should_flush(plan.host.rdma.flush, grant_.layout.needs_flush),
                                  plan.host.lost_after};
   for (std::size_t link = 0; link < links_.size(); ++link) {
-    channels_.emplace_back(transport_->open_link(link), grant_.layout.links[link], options);
+    channels_.emplace_back(transport_->open_link(link, links_[link].packets), grant_.layout.links[link],
+                           options);
   }
   session_.keep_alive(plan.host.lost_after, grant_.lost_after_ms);
   facts_.note_connection(plan.host.name, plan.ask, grant_);
@@ -48,7 +49,7 @@ void HostConnection::lay_out_places() {
     descriptions[each.service] = std::make_shared<std::string>(each.json);
   for (std::size_t link = 0; link < plan_.ask.links.size(); ++link) {
     const std::vector<control::Want>& wants = plan_.ask.links[link];
-    GroupLink group{&plan_.handoff(link), {}, {}};
+    GroupLink group{&plan_.handoff(link), {}, {}, plan_.groups[link]->packet_memory()};
     for (const control::Want& want : wants)
       group.services.insert(group.services.end(), want.count, want.service);
     group.places = std::vector<ChannelHandoff::Place>(group.services.size());

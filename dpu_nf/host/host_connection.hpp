@@ -37,6 +37,7 @@ class HostConnection {
     ChannelHandoff* handoff;
     std::vector<ChannelHandoff::Place> places;
     std::vector<std::string_view> services;  ///< Of each place.
+    PacketMemory packets;
   };
 
   void lay_out_places();

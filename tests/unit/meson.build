@@ -42,7 +42,7 @@ foreach name, parts : unit_tests
   )
 endforeach
 
-foreach name : ['layers', 'rails']
+foreach name : ['layers', 'rails', 'toolchains']
   test(name, python,
     args: [pytest, '--junit-xml', test_results / f'unit_@name@.xml', files(f'test_@name@.py')],
     env: test_env,

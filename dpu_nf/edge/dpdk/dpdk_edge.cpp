@@ -148,6 +148,23 @@ bool DpdkEdge::confirm(Message& message, EdgeCounters& counters) {
   return sound;
 }
 
+std::vector<std::span<std::byte>> DpdkEdge::packet_memory() const {
+  using Spans = std::vector<std::span<std::byte>>;
+  const auto add = [](rte_mempool* /*pool*/, void* all, rte_mempool_memhdr* chunk, unsigned /*index*/) {
+    Spans& spans = *static_cast<Spans*>(all);
+    auto* const first = static_cast<std::byte*>(chunk->addr);
+    // With small pages, a pool has a chunk for each.
+    if (!spans.empty() && spans.back().data() + spans.back().size() == first) {
+      spans.back() = {spans.back().data(), spans.back().size() + chunk->len};
+    } else {
+      spans.emplace_back(first, chunk->len);
+    }
+  };
+  Spans spans;
+  rte_mempool_mem_iter(&queue_.frames, add, &spans);
+  return spans;
+}
+
 MessageHandle DpdkEdge::blank() const {
   rte_mbuf* packet = rte_pktmbuf_alloc(&queue_.frames);
   if (packet != nullptr) packet->vlan_tci = vlan_.value_or(0);

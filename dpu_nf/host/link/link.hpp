@@ -18,6 +18,8 @@ struct Extent {
 
 /// Bytes of the image, or of memory that the link can gather from.
 using Piece = std::span<const std::byte>;
+/// Where a group's edge keeps its messages.
+using PacketMemory = std::span<const std::span<std::byte>>;
 /// For one write. On mlx5 so many take the room in the send queue that inline data has already.
 inline constexpr unsigned kMaxPieces = 16;
 

@@ -17,15 +17,17 @@ class SendQueue {
   [[nodiscard]] ibv_qp& queue_pair() const { return *queue_pair_; }
   [[nodiscard]] ibv_cq& completions() const { return *completions_; }
   [[nodiscard]] unsigned depth() const { return depth_; }
+  [[nodiscard]] unsigned pieces() const { return pieces_; }
   [[nodiscard]] unsigned inline_bytes() const { return inline_bytes_; }
   /// What the device and the connection came to, for the log.
   [[nodiscard]] std::string describe() const;
 
  private:
   ibv_pd& lock_free_domain(ibv_pd& domain);
-  bool create(ibv_pd& domain, unsigned inline_bytes);
+  bool create(ibv_pd& domain, QueueSize size);
 
   unsigned depth_;
+  unsigned pieces_;
   unsigned inline_bytes_ = 0;
   bool mlx5dv_;
   verbs::ThreadDomain thread_domain_;

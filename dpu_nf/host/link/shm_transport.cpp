@@ -11,7 +11,7 @@ class ShmTransport final : public Transport {
   ShmTransport(const FileDescriptor& memfd, const ring::Layout& layout)
       : layout_{layout}, region_{Mapping::of_sealed(memfd, layout.region_bytes)} {}
 
-  std::unique_ptr<Link> open_link(std::size_t index) override {
+  std::unique_ptr<Link> open_link(std::size_t index, PacketMemory /*packets*/) override {
     return std::make_unique<ShmLink>(region_.data(), layout_.links[index]);
   }
 

@@ -16,7 +16,7 @@ class Transport {
   virtual ~Transport() = default;
 
   /// Connects the link at `index` of the grant's layout. It may block, so no lcore calls it.
-  virtual std::unique_ptr<Link> open_link(std::size_t index) = 0;
+  virtual std::unique_ptr<Link> open_link(std::size_t index, PacketMemory packets) = 0;
   /// How an open link is set up, for the log. Empty if there is nothing to tell.
   [[nodiscard]] virtual std::string describe(std::size_t /*index*/) const { return {}; }
   /// Throws if the device has reported that the links cannot go on.

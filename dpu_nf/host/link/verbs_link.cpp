@@ -37,15 +37,15 @@ VerbsLink::VerbsLink(ibv_pd& domain, const ibv_mr& mirror, const ring::LinkLayou
   if (layout.counter_stride != sizeof(ring::Counter)) throw Error{"the host's counters are not packed"};
 }
 
-void VerbsLink::gather_from(ibv_pd& domain, std::span<const std::span<std::byte>> memory) {
+void VerbsLink::gather_from(ibv_pd& domain, PacketMemory memory) {
   std::vector<verbs::MemoryRegion> regions;
   for (const std::span<std::byte> each : memory)
     regions.push_back(verbs::register_memory(domain, each.data(), each.size(), 0));
   gatherable_ = std::move(regions);
-  pieces_.resize(std::size_t{queue_.depth()} * kMaxPieces);
+  pieces_.resize(std::size_t{queue_.depth()} * queue_.pieces());
 }
 
-unsigned VerbsLink::most_pieces() const { return gatherable_.empty() ? 0 : 1; }
+unsigned VerbsLink::most_pieces() const { return gatherable_.empty() ? 0 : queue_.pieces(); }
 
 const ibv_mr* VerbsLink::region_of(Piece piece) const {
   for (const verbs::MemoryRegion& region : gatherable_) {

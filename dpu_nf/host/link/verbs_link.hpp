@@ -17,7 +17,7 @@ class VerbsLink final : public Link {
             const control::VerbsAccess& remote, const VerbsPlan& plan);
 
   /// Lets it gather from that memory, which must outlive it. Call it before the link is used.
-  void gather_from(ibv_pd& domain, std::span<const std::span<std::byte>> memory);
+  void gather_from(ibv_pd& domain, PacketMemory memory);
 
   [[nodiscard]] const SendQueue& send_queue() const { return queue_; }
 

@@ -1,7 +1,13 @@
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <thread>
+
 #include "base/socket_name.hpp"
 #include "config/scalars.hpp"
 #include "control/session.hpp"
 #include "host/link/transport.hpp"
+#include "host/link/trial_transfer.hpp"
 #include "host/link/verbs_link.hpp"
 #include "verbs/events.hpp"
 
@@ -9,7 +15,9 @@ namespace margay::nf {
 namespace {
 
 constexpr int kResolveMilliseconds = 2000;
-/// 4.096 us * 2^14 is 67 ms. The kernel's default waits up to 2 s before it resends a lost packet.
+constexpr Duration kCompletionWait = std::chrono::microseconds{20};
+/// 4.096 us * 2^14 is 67 ms. The kernel's default waits up to 2 s before it resends a lost packet. ConnectX
+/// firmware raises this to a floor of its own, so there it is `lost_after` that gives a dead path up.
 constexpr std::uint8_t kAckTimeout = 14;
 /// Soft-RoCE takes 7 to mean for ever.
 constexpr std::uint8_t kRetries = 6;
@@ -23,7 +31,7 @@ class VerbsTransport final : public Transport {
         stop_{std::move(stop)},
         mirror_{Mapping::anonymous(grant.layout.region_bytes)} {}
 
-  std::unique_ptr<Link> open_link(std::size_t index) override {
+  std::unique_ptr<Link> open_link(std::size_t index, PacketMemory packets) override {
     rdma_cm_id& id = *ids_.emplace_back(channel_.make_id());
     resolve(id);
     if (!domain_) {
@@ -37,6 +45,8 @@ class VerbsTransport final : public Transport {
         std::make_unique<VerbsLink>(*domain_, *registration_, grant_.layout.links[index], grant_.verbs, plan);
     connect(id, link->send_queue().queue_pair(), index, plan.read_depth);
     descriptions_.push_back(link->send_queue().describe());
+    if (plan.pieces > 1 && !packets.empty()) descriptions_.back() += let_gather(*link, packets);
+    prove_full_size(*link, index);
     return link;
   }
 
@@ -49,6 +59,18 @@ class VerbsTransport final : public Transport {
   }
 
  private:
+  /// Returns what came of it, for the log.
+  std::string let_gather(VerbsLink& link, PacketMemory packets) try {
+    // Under a limit, this could take what another host's rings need.
+    if (rlimit locked{};
+        geteuid() != 0 && (getrlimit(RLIMIT_MEMLOCK, &locked) != 0 || locked.rlim_cur != RLIM_INFINITY))
+      return ", copying all bodies, since locked memory is limited";
+    link.gather_from(*domain_, packets);
+    return fmt::format(", gathering up to {} bodies a WRITE", link.most_pieces());
+  } catch (const Error& error) {
+    return fmt::format(", copying all bodies ({})", error.what());
+  }
+
   void resolve(rdma_cm_id& id) {
     SocketName address{peer_};
     if (rdma_resolve_addr(&id, nullptr, address.get(), kResolveMilliseconds) != 0) {
@@ -69,17 +91,34 @@ class VerbsTransport final : public Transport {
   }
 
   void connect(rdma_cm_id& id, ibv_qp& queue_pair, std::size_t index, unsigned read_depth) {
-    const control::VerbsPass pass{grant_.verbs.token, index};
+    const unsigned most_path_mtu = grant_.verbs.path_mtu.value_or(0);
+    const verbs::LinkRequest request{{grant_.verbs.token, index}, most_path_mtu};
     rdma_conn_param offer{};
-    offer.private_data = &pass;
-    offer.private_data_len = sizeof pass;
+    offer.private_data = &request;
+    offer.private_data_len = sizeof request;
     offer.initiator_depth = static_cast<std::uint8_t>(read_depth);
     offer.retry_count = kRetries;
     offer.qp_num = queue_pair.qp_num;
     checked(rdma_connect(&id, &offer), "connect over RDMA");
     await(id, RDMA_CM_EVENT_CONNECT_RESPONSE);
-    verbs::make_ready(id, queue_pair);
+    verbs::make_ready(id, queue_pair,
+                      [&](ibv_qp_attr& terms) { verbs::limit_path_mtu(terms, most_path_mtu); });
     checked(rdma_establish(&id), "establish the RDMA connection");
+  }
+
+  /// A connection is made of small packets, which pass a switch that drops those of the path MTU.
+  void prove_full_size(Link& link, std::size_t index) const {
+    const Extent extent = trial_extent(grant_.layout.links[index]);
+    const Time deadline = Clock::now() + control::kSetupLimit;
+    const char* failure = try_transfer(link, extent, [&] {
+      std::this_thread::sleep_for(kCompletionWait);
+      return Clock::now() < deadline && !stop_.stop_requested();
+    });
+    if (failure == nullptr) return;
+    throw Error{
+        "a trial transfer of {} bytes failed: {}; see that both interfaces, and every switch and bridge port "
+        "between them, have the same MTU, and run `margay doctor` on both machines. The link is {}",
+        extent.bytes, failure, descriptions_[index]};
   }
 
   void await(const rdma_cm_id& id, rdma_cm_event_type wanted) {

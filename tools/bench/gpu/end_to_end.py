@@ -4,8 +4,8 @@
 The round trip is timed at a rate so low that requests do not meet. The rate is the highest step of a ladder
 at which every request was answered, and so may be the limit of the generator, which has one thread.
 
-Every echo is compared with its request. lenet's sums depend on an image's place in its batch, so one reply is
-checked against NumPy beforehand, and the timed ones only for their status.
+Every echo is compared with its request. One reply of lenet's is checked against NumPy beforehand, and the
+timed ones only for their status.
 """
 
 import socket
