@@ -27,7 +27,7 @@ struct Allotment {
     std::uint64_t published_at;
     std::uint64_t done_at;
     bool by_flow;
-    bool uses_slots;
+    bool uses_slots = false;
   };
 
   std::vector<ring::LinkLayout> links;
