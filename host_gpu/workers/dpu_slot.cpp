@@ -63,11 +63,12 @@ Loan::Loan(DpuSlot& slot, const Allotment& allotment, const Patience& patience)
               .links = allotment.links} {
   clear_spare_rings(slot, allotment, patience);
   std::byte* region = slot.region.for_workers;
-  const std::optional<std::uint64_t> bell_at = allotment.links.front().bell_at;
+  const bool has_bell = !allotment.links.empty() && allotment.links.front().bell_at;
+  std::byte* bell = has_bell ? region + allotment.links.front().bell_at.value_or(0) : nullptr;
   for (const Allotment::Worker& allotted : allotment.workers) {
     DpuSlot::Worker& worker = slot.workers[allotted.offer];
     worker.mailbox.order_to_serve(region + allotted.published_at, region + allotted.done_at, allotted.by_flow,
-                                  allotted.uses_slots, bell_at ? region + *bell_at : nullptr);
+                                  allotted.uses_slots, bell);
     worker.used = true;
     lent_.push_back(&worker);
   }

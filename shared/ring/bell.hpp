@@ -37,15 +37,14 @@ class Nap {
       bell_ = bell;
       rings_so_far_ = __atomic_load_n(static_cast<std::uint32_t*>(bell), __ATOMIC_SEQ_CST);
     }
-    if (bell != nullptr && bell == bell_ &&
-        (__atomic_load_n(nappers_of(done), __ATOMIC_SEQ_CST) & own_bit()) == 0)
-      __atomic_fetch_or(nappers_of(done), own_bit(), __ATOMIC_SEQ_CST);
+    if (bell != nullptr && bell == bell_ && (__atomic_load_n(nappers_of(done), __ATOMIC_SEQ_CST) & bit_) == 0)
+      __atomic_fetch_or(nappers_of(done), bit_, __ATOMIC_SEQ_CST);
   }
 
   void take(Duration longest) const {
     if (bell_ == nullptr) return Idler::nap(longest);
     const timespec until = to_timespec((Clock::now() + longest).time_since_epoch());
-    syscall(SYS_futex, bell_, FUTEX_WAIT_BITSET, rings_so_far_, &until, nullptr, own_bit());
+    syscall(SYS_futex, bell_, FUTEX_WAIT_BITSET, rings_so_far_, &until, nullptr, bit_);
   }
 
  private:
@@ -55,6 +54,7 @@ class Nap {
     return bit;
   }
 
+  std::uint32_t bit_ = own_bit();
   void* bell_ = nullptr;
   std::uint32_t rings_so_far_ = 0;
 };

@@ -45,7 +45,8 @@ SPARE = {
     "histogram.cpp: barrier 1",
     "entry.hpp: barrier 1",  # Only thread 0 reads the state before the loop's own first barrier.
     "lenet.cpp: barrier 1",  # It is in the CPU's branch.
-    "worker_loop.hpp: barrier 2",  # It ends a turn with nothing to do, which a GPU's leader waits out.
+    "lookout.hpp: barrier 2",  # It only orders memory, of which fibers show nothing.
+    "worker_loop.hpp: barrier 3",  # It ends a turn with nothing to do, which a GPU's leader waits out.
 }
 # In each, ON is true while the fault is planted.
 MISTAKES = {

@@ -194,13 +194,13 @@ class ScriptedBench(Bench):
             chosen = (rows[batch] for batch in setting["batch"].split(",") if batch in rows)
             return "\n".join(["batch requests/s p50_us p99_us", *chosen])
         if setting.get("kernel") == "lenet":
-            row = "9e6 150 210" if setting["batch"] == 8 else f"{setting['batch'] * 4.75e5} 90 150"
+            row = "9e6 150 210" if setting["batch"] >= 8 else f"{setting['batch'] * 4.75e5} 90 150"
         elif contestant.name == "copy":
             row = f"{(40e9 if setting['bytes'] > 8 << 20 else 30e9) / setting['bytes']} 1 1"
         elif setting["bytes"] == 1024:
             row = f"{30e9 / 1024} 1 1"
         else:
-            row = {"margay": "1 3 5", "flag": "1 2.5 3", "launch": "1 13 19", "graph": "1 8 16"}[
+            row = {"margay": "1 3 5", "flag": "1 2.5 3", "launch": "1 16 24", "graph": "1 11 21"}[
                 contestant.name
             ]
         return f"requests/s p50_us p99_us\n{row}"
@@ -218,11 +218,11 @@ def test_the_targets_are_judged_on_a_gpu(tmp_path):
     verdicts, results, bench = judge(tmp_path, H100, *COMPARISONS)
     assert verdicts == {
         "margay / flag ping-pong, p50": (1.2, True),
-        "host-centric / margay, p50": (4.33, True),
-        "graph / margay, p50": (2.67, False),
+        "host-centric / margay, p50": (5.33, True),
+        "graph / margay, p50": (3.67, False),
         "margay / flag ping-pong, p99": (1.67, False),
-        "host-centric / margay, p99": (3.8, False),
-        "graph / margay, p99": (3.2, True),
+        "host-centric / margay, p99": (4.8, False),
+        "graph / margay, p99": (4.2, True),
         "margay / copies": (0.75, True),
         "margay (million images/s)": (1.9, False),
         "margay, p99 (us)": (150, True),
@@ -241,10 +241,11 @@ def test_a_plot_shows_the_device_and_the_verdict(tmp_path):
     assert "at least 0.7: met" in plot
 
 
-def test_two_million_is_asked_only_of_an_h100_and_needs_no_pytorch(tmp_path, monkeypatch):
+def test_ten_million_is_asked_only_of_an_h100_or_h200_and_needs_no_pytorch(tmp_path, monkeypatch):
     monkeypatch.setattr(ScriptedBench, "torch_present", False)
-    assert "margay (million images/s)" in judge(tmp_path, H100, "lenet")[0]
-    verdicts, results, _ = judge(tmp_path, H200, "lenet")
+    for machine in H100, H200:
+        assert "margay (million images/s)" in judge(tmp_path, machine, "lenet")[0]
+    verdicts, results, _ = judge(tmp_path, Machine("NVIDIA A100-SXM4-80GB", 108), "lenet")
     assert verdicts == {"margay, p99 (us)": (150, True)}
     assert results.skips == {"lenet": "PyTorch: no PyTorch"}
     assert results.conclude(on_gpu=True) == 0

@@ -84,10 +84,11 @@ void FaultyHost::run_worker(std::size_t worker) {
   if (host_.mailbox(worker).violated()) throw Error{"a worker was given an unsound batch"};
   if (!worked) return;
   auditor_.note_runs(index_);
-  if (requests > 0 && !host_.served_express(worker) && std::exchange(corrupt_next_reply_, false)) {
+  if (requests > 0 && std::exchange(corrupt_next_reply_, false)) {
     const ring::Result unsound = dice_.one_in(2)
                                      ? ring::Result{ring::Outcome::kReply, 0xFFFF}
                                      : ring::Result{static_cast<ring::Outcome>(4 + dice_.below(9)), 0};
+    if (host_.served_express(worker)) return host_.forge_express_result(worker, unsound);
     std::memcpy(results + dice_.below(requests) * sizeof unsound, &unsound, sizeof unsound);
   }
 }

@@ -1,5 +1,7 @@
 #include "support/stepped_host.hpp"
 
+#include <array>
+#include <bit>
 #include <cstring>
 
 namespace margay::testing {
@@ -51,11 +53,25 @@ detail::Turn SteppedHost::turn(std::size_t worker, const detail::Lane& lane) {
 
 std::optional<unsigned> SteppedHost::next_batch(std::size_t worker) const {
   const detail::WorkerState& state = workers_[worker].state;
+  std::array<std::byte, ring::kMaxMessageBytes> message;  // NOLINT(*-member-init): only written
+  if (state.published != nullptr && state.slot_cells > 0 &&
+      ring::read_slot(slots_of(worker), state.slot_cells, state.tag, message.data()) > 0)
+    return 1;
   if (state.published == nullptr || *state.published == ring::Counter::of(state.served).word)
     return std::nullopt;
   ring::BatchHeader header{};
   std::memcpy(&header, &region_[state.spec.requests.offset + state.request_at], sizeof header);
   return header.requests();
+}
+
+ring::Cell* SteppedHost::slots_of(std::size_t worker) const {
+  return reinterpret_cast<ring::Cell*>(&region_[ring::slots_after(layout_.workers[worker].replies)]);
+}
+
+void SteppedHost::forge_express_result(std::size_t worker, ring::Result result) {
+  ring::Cell& first = slots_of(worker)[workers_[worker].state.slot_cells];
+  const std::uint64_t change = static_cast<std::uint32_t>(first.word) ^ std::bit_cast<std::uint32_t>(result);
+  first = {first.word ^ change, first.twin ^ change};
 }
 
 std::byte* SteppedHost::next_results(std::size_t worker) const {

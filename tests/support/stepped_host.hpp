@@ -19,14 +19,16 @@ class SteppedHost {
 
   [[nodiscard]] std::size_t workers() const { return workers_.size(); }
   [[nodiscard]] host::MailboxWriter& mailbox(std::size_t worker) { return workers_[worker].writer; }
-  /// Requests in the next batch of the worker's ring, if it has one.
+  /// Requests in the batch that the worker's next turn would serve, if it has one.
   [[nodiscard]] std::optional<unsigned> next_batch(std::size_t worker) const;
-  /// Where the results of that batch will be.
+  /// Where the results of that batch will be, if it is in the ring.
   [[nodiscard]] std::byte* next_results(std::size_t worker) const;
   /// Whether its last turn served a request from its slot.
   [[nodiscard]] bool served_express(std::size_t worker) const {
     return workers_[worker].state.step == detail::Step::kExpress;
   }
+  /// Changes the result of that request, and leaves its slot whole.
+  void forge_express_result(std::size_t worker, ring::Result result);
   [[nodiscard]] std::byte* done_counter(std::size_t worker) const {
     return &region_[layout_.done_at + worker * layout_.counter_stride];
   }
@@ -42,6 +44,8 @@ class SteppedHost {
     std::byte* on_chip = nullptr;
     bool by_flow = false;
   };
+
+  [[nodiscard]] ring::Cell* slots_of(std::size_t worker) const;
 
   std::unique_ptr<host::Device> memory_;
   std::deque<host::Instance> instances_;

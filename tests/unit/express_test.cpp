@@ -171,12 +171,12 @@ TEST(Bell, EndsTheNapOfAThreadWhoseWorkerHasARequestWhicheverWayItCame) {
 
     ring::Nap nap;
     nap.end_for(&bell, &done);
-    auto napper = std::async(std::launch::async, [&] { nap.take(200s); });
+    auto napper = std::async(std::launch::async, [&] { nap.take(40s); });
     rig.pass();
     EXPECT_EQ(napper.wait_for(20ms), std::future_status::timeout);
     rig.send(std::string(bytes, 'x'));
     for (unsigned pass = 0; pass < 5; ++pass) rig.pass();
-    EXPECT_EQ(napper.wait_for(100s), std::future_status::ready);
+    EXPECT_EQ(napper.wait_for(30s), std::future_status::ready);
     EXPECT_EQ(bell, 1U);  // A thread that is awake costs no system call.
   }
 }

@@ -27,7 +27,9 @@ TEST(Dispatch, ALoneRequestGoesAtOnceAndABurstSharesItsWorkRequests) {
     EXPECT_THAT(rig.take_answers(), SizeIs(requests));
     return rig.ledger().work_requests - before.work_requests;
   };
-  EXPECT_EQ(round_trip(1), round_trip(32));
+  const std::uint64_t of_a_batch = round_trip(32);
+  EXPECT_EQ(round_trip(2), of_a_batch);
+  EXPECT_LT(round_trip(1), of_a_batch);
 }
 
 TEST(Dispatch, RequestsAvoidABusyWorkerWhileAnotherIdles) {
@@ -342,7 +344,7 @@ class Tampering : public ::testing::Test {
     EXPECT_THAT(rig.take_answers(), IsEmpty());
   }
 
-  Rig rig{{"name: s, kernel: echo"}, {"service: s, host: a"}};
+  Rig rig{{"name: s, kernel: echo, express: {workers: 0}"}, {"service: s, host: a"}};
 };
 
 TEST_F(Tampering, AReplyLongerThanItsRoomDropsTheLink) {
