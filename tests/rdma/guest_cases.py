@@ -142,7 +142,7 @@ def wire_mtus(*mtus):
 
 
 def test_a_link_and_a_client_with_jumbo_frames_take_the_smaller_path_mtu_of_the_far_end(site):
-    service = ECHO | {"rdma_port": 7071, "max_request": 20_000}
+    service = ECHO | {"rdma_port": 7071, "max_request": 30_000}
     site.configure(service, host={"threads": 1}, network={"stack": "linux", "address": guest.HOST_ADDRESS})
     with wire_mtus(9000, 1500):
         site.start_host()
