@@ -65,7 +65,7 @@ class Site:
 
     def config(self, *services: Entry, network: Entry | None = None, **rdma: Any) -> Entry:
         """On the user's port, unless there is another `network`. Every group serves every service."""
-        host = self.host | {"key_file": KEY_FILE}
+        host: Entry = {**self.host, "key_file": KEY_FILE}
         if host["link"] == "shm":
             host["endpoint"] = f"{self.folders[self.server]}/host.sock"
         else:
