@@ -8,7 +8,15 @@
 
 namespace margay::verbs {
 
-CmChannel::CmChannel() : channel_{created(rdma_create_event_channel(), "an rdma_cm channel")} {
+CmChannel::CmChannel() : channel_{rdma_create_event_channel()} {
+  if (!channel_ && errno == EPERM) {
+    throw Error{
+        "cannot open /dev/infiniband/rdma_cm: {}; under systemd, allow it with DeviceAllow, and restart the "
+        "unit "
+        "once rdma_ucm is loaded",
+        errno_text(EPERM)};
+  }
+  created(channel_.get(), "an rdma_cm channel");
   // librdmacm swallows some late events and reads again, which would wait for good.
   checked(fcntl(channel_->fd, F_SETFL, O_NONBLOCK), "set up an rdma_cm channel");
 }

@@ -21,11 +21,11 @@ struct LinkRequest {
 
 /// A copy of an event that has been acknowledged, so that destroying its id cannot block.
 struct CmEvent {
-  rdma_cm_event_type type;
-  int status;
-  rdma_cm_id* id;
-  std::uint8_t responder_resources;
-  control::VerbsPass pass;     ///< The start of a connection request's private data, or else zero.
+  rdma_cm_event_type type{};
+  int status = 0;
+  rdma_cm_id* id = nullptr;
+  std::uint8_t responder_resources = 0;
+  control::VerbsPass pass{};   ///< The start of a connection request's private data, or else zero.
   unsigned most_path_mtu = 0;  ///< What follows it in a LinkRequest.
 };
 

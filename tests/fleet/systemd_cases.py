@@ -208,6 +208,13 @@ def test_margay_nf_reaches_its_host_though_it_starts_before_anything_has_loaded_
     assert NF.show("NRestarts") == ["0"]
 
 
+def test_a_unit_that_is_denied_rdma_cm_says_so():
+    NF.override("DeviceAllow=\nDeviceAllow=char-infiniband_verbs rw")
+    configure(ECHO, hosts=[verbs_host()])
+    systemctl("start", HOST.name, NF.name)
+    NF.wait_for("allow it with DeviceAllow")
+
+
 # Driver 570 and later fail with error 304 without the first two.
 WHAT_CUDA_DOES = """
 import mmap, os, pathlib, socket

@@ -1,6 +1,7 @@
 """Reads the command line, runs the trials in turn, and writes the report."""
 
 import argparse
+import json
 import secrets
 import shlex
 import signal
@@ -116,6 +117,10 @@ def run_trials(arguments: argparse.Namespace, config: Entry, host: Entry, report
                 report.judge("skip", name, str(reason))
             except TrialError as error:
                 report.judge("FAIL", name, str(error))
+            except json.JSONDecodeError:
+                report.judge(
+                    "FAIL", name, "a command printed more than its JSON; does the login shell print?"
+                )
 
 
 def main() -> int:
