@@ -25,7 +25,8 @@ class ControlPlane {
     beside_loops([&] {
       std::optional<Endpoint> endpoint;
       if (address_)
-        endpoint.emplace(*address_, std::move(metrics_socket_), [&] { return supervisor.read(); });
+        endpoint.emplace(*address_, std::move(metrics_socket_),
+                         [&](bool with_workers) { return supervisor.read(with_workers); });
       served = supervisor.run();
     });
     supervisor.log_ledger();

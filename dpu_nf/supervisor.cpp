@@ -18,6 +18,13 @@ constexpr Duration kFirstAttemptLimit = std::chrono::seconds{2};
 constexpr Duration kWarningInterval = std::chrono::seconds{1};
 constexpr Duration kStalledAfter = std::chrono::seconds{5};
 
+/// Turns the index that something has in a running DPU into its place in the file. False if it has left the
+/// file.
+bool renumber(std::uint32_t& index, std::span<const std::size_t> places) {
+  index = static_cast<std::uint32_t>(std::ranges::find(places, index) - places.begin());
+  return index < places.size();
+}
+
 }  // namespace
 
 Supervisor::Supervisor(LiveConfig& live, DataPlane plane)
@@ -90,7 +97,7 @@ void Supervisor::drain(bool cut_short) const {
   spdlog::warn("a second signal cut the drain short; the requests in flight will fail");
 }
 
-Reading Supervisor::read() const {
+Reading Supervisor::read(bool with_workers) const {
   const Time now = Clock::now();
   Reading reading{
       .phase = phase_, .uptime = now - began_, .groups = {}, .hosts_up = {}, .port = plane_.ports.counters()};
@@ -99,8 +106,18 @@ Reading Supervisor::read() const {
   reading.reloads = reloads_;
   for (std::size_t i = 0; i < plane_.groups.size(); ++i) {
     reading.groups.push_back(in_file_order(plane_.groups[i]->snapshot()));
-    if (now - plane_.groups[i]->last_seen() > kStalledAfter)
-      reading.stalled_queue = reading.config->groups[i].queue;
+    const Duration unseen = now - plane_.groups[i]->last_seen();
+    if (unseen > kStalledAfter) reading.stalled_queue = reading.config->groups[i].queue;
+    // An lcore cannot tell of a pause until it has ended.
+    Duration& longest_pause = reading.groups.back().longest_pause;
+    if (phase_ != Phase::kStarting) longest_pause = std::max(longest_pause, unseen - 2 * kLongestSleep);
+    if (!with_workers) continue;
+    std::vector<WorkerReport>& workers = reading.workers.emplace_back();
+    for (WorkerReport worker : plane_.groups[i]->worker_reports()) {
+      if (renumber(worker.service, live_.arrangement().service_places) &&
+          renumber(worker.host, live_.arrangement().host_places))
+        workers.push_back(worker);
+    }
   }
   hosts_.append_to(reading);
   return reading;
@@ -111,7 +128,9 @@ Ledger Supervisor::in_file_order(Ledger placed) const {
   std::vector<ServiceLoad> loads = std::exchange(placed.loads, {});
   for (const std::size_t place : live_.arrangement().service_places) {
     placed.services.push_back(services[place]);
-    placed.loads.push_back(std::move(loads[place]));
+    for (HostLoad& host : placed.loads.emplace_back(std::move(loads[place])).hosts) {
+      if (!renumber(host.host, live_.arrangement().host_places)) host.workers = 0;
+    }
   }
   return placed;
 }

@@ -27,7 +27,7 @@ class Supervisor {
   Duration run();
 
   /// Any thread may ask, and no lcore waits for it.
-  [[nodiscard]] Reading read() const;
+  [[nodiscard]] Reading read(bool with_workers = false) const;
 
   /// Logs the ledger. The groups must have stopped.
   void log_ledger();
@@ -38,7 +38,7 @@ class Supervisor {
   bool serve_until(Time end);
   void drain(bool cut_short) const;
   void warn_of_drops(const Reading& reading);
-  /// With its services in the order of the config's file.
+  /// With its services and hosts numbered as in the config's file.
   [[nodiscard]] Ledger in_file_order(Ledger placed) const;
 
   void reload();

@@ -37,6 +37,8 @@ class Outbox {
   Send& add_notice() { return notices_.add(); }
   /// As in OriginatingEdge.
   std::function<MessageHandle()> blank = [] { return MessageHandle{}; };
+  /// Of a message that has yet to go back, for the log. Its address is zero if the edge cannot tell.
+  std::function<IpEndpoint(MessageHandle)> sender_of = [](MessageHandle) { return IpEndpoint{}; };
   void release(MessageHandle handle) { releases_.add() = handle; }
 
   /// Returns how many replies have left, those of earlier passes included.

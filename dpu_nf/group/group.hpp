@@ -17,6 +17,7 @@ class Group : public GroupCore {
         const MakePeer& make = make_peer)
       : GroupCore{config, group, edge.longest_send(), make}, edge_{edge} {
     if constexpr (OriginatingEdge<EdgeType>) outbox_.blank = [&edge] { return edge.blank(); };
+    if constexpr (requires { EdgeType::sender_of(nullptr); }) outbox_.sender_of = EdgeType::sender_of;
     if constexpr (requires { edge.packet_memory(); }) packet_memory_ = edge.packet_memory();
   }
 
@@ -45,14 +46,23 @@ class Group : public GroupCore {
  private:
   /// A host's answer wakes nobody, so while the group holds a request, it sleeps long only once it has waited
   /// far longer.
-  void sleep(Duration nap) {
+  /// Returns the longest that it meant to.
+  Duration sleep(Duration nap) {
     nap = until_alarm(nap);
     if constexpr (WaitingEdge<EdgeType>) {
-      if (receiving_ && streams_ && streams_->must_be_polled())
-        return edge_.wait(std::min(nap, Idler::kLongestNap));
-      if (receiving_) return edge_.wait(awaits_work() ? nap : until_alarm(kLongestSleep));
+      if (receiving_) {
+        if (streams_ && streams_->must_be_polled()) {
+          nap = std::min(nap, Idler::kLongestNap);
+        } else if (!awaits_work()) {
+          nap = until_alarm(kLongestSleep);
+        }
+        edge_.wait(nap);
+        return nap;
+      }
     }
-    Idler::nap(std::min(nap, Idler::kLongestNap));
+    nap = std::min(nap, Idler::kLongestNap);
+    Idler::nap(nap);
+    return nap;
   }
 
   unsigned receive(Time now) {
@@ -92,6 +102,7 @@ class Group : public GroupCore {
       } else {
         if (Message& stray = arrivals.front().message; edge_.confirm(stray, ledger_.frames)) {
           ++ledger_.frames[Frame::kNoService];
+          ledger_.last_stray = {arrivals.front().sender, arrivals.front().service_port, now};
           outbox_.release(stray.handle);
         }
         arrivals = arrivals.subspan(1);
@@ -158,14 +169,18 @@ void Group<EdgeType>::run(Idle policy, const std::stop_token& stop) {
   Idler for_clients{policy, kLongestSleep};
   for (Time now = Clock::now(); !stop.stop_requested();) {
     const bool worked = poll_once(now) > 0;
+    Duration slept{};
     if (worked && !waits_for_workers_) {
       for_workers.after_turn(true);
       for_clients.after_turn(true);
     } else if (policy != Idle::kPoll) {
-      (awaits_work() ? for_workers : for_clients).after_turn(false, [this](Duration nap) { sleep(nap); });
+      (awaits_work() ? for_workers : for_clients).after_turn(false, [&](Duration nap) {
+        slept = sleep(nap);
+      });
     }
     const Time began = std::exchange(now, Clock::now());
     ledger_.running += now - began;
+    longest_pause_ = std::max(longest_pause_, now - began - slept);
     if (worked) ledger_.busy += now - began;
   }
 }

@@ -26,7 +26,7 @@ GroupCore::GroupCore(const config::Config& config, const config::Group& group, s
   ledger_.loads.reserve(std::size_t{2} * config::kMaxServices);
   hosts_.reserve(std::size_t{2} * config::kMaxHosts);
   add_new_services(config);
-  hosts_.resize(config.hosts.size());
+  add_new_hosts(config);
   for (const config::Rings& rings : group.rings) {
     for (unsigned i = 0; i < rings.count; ++i) hosts_[rings.host].add_worker(*services_[rings.service]);
   }
@@ -46,6 +46,10 @@ void GroupCore::add_new_services(const config::Config& config) {
     services_[i] = std::make_unique<Service>(config, i, longest_reply_, ledger_, outbox_);
     if (const auto port = config.services[i].udp_port) by_port_[*port] = services_[i].get();
   }
+}
+
+void GroupCore::add_new_hosts(const config::Config& config) {
+  while (hosts_.size() < config.hosts.size()) hosts_.emplace_back(static_cast<std::uint32_t>(hosts_.size()));
 }
 
 void GroupCore::begin_conversations() {
@@ -84,7 +88,7 @@ bool GroupCore::is_done(const Ledger& snapshot, std::size_t service) {
 void GroupCore::follow_config(const config::Config& config, const config::Group& group,
                               std::span<const std::size_t> hosts, std::span<const std::size_t> removed) {
   add_new_services(config);
-  hosts_.resize(config.hosts.size());
+  add_new_hosts(config);
   for (const std::size_t host : hosts) {
     std::vector<Service*> wanted;
     for (const config::Rings& rings : group.rings) {
@@ -107,12 +111,37 @@ void GroupCore::follow_config(const config::Config& config, const config::Group&
   if (streams_) streams_->expel_strangers();
   list_queues();
   const std::scoped_lock lock{snapshot_mutex_};
+  report_workers(Clock::now());
   snapshot_ = ledger_;
 }
 
 Ledger GroupCore::snapshot() const {
   const std::scoped_lock lock{snapshot_mutex_};
   return snapshot_;
+}
+
+std::vector<WorkerReport> GroupCore::worker_reports() const {
+  const std::scoped_lock lock{snapshot_mutex_};
+  return worker_reports_;
+}
+
+/// A pause stays in the ledger for one to two minutes, so that a scrape each minute sees it.
+void GroupCore::age_pauses(Time now) {
+  if (now >= next_pause_period_) {
+    next_pause_period_ = now + std::chrono::minutes{1};
+    // A pause may itself have outlasted the period, and has then yet to be shown.
+    ledger_.longest_pause = std::exchange(longest_pause_, {});
+  }
+  ledger_.longest_pause = std::max(ledger_.longest_pause, longest_pause_);
+}
+
+/// The snapshot's lock must be held.
+void GroupCore::report_workers(Time now) {
+  next_worker_reports_ = now + std::chrono::milliseconds{100};
+  worker_reports_.clear();
+  for (std::uint32_t i = 0; i < services_.size(); ++i) {
+    if (services_[i]) services_[i]->report_workers(i, worker_reports_, now);
+  }
 }
 
 void GroupCore::do_housekeeping(Time now) {
@@ -124,7 +153,11 @@ void GroupCore::do_housekeeping(Time now) {
   if (streams_) streams_->keep_house(now, receiving_);
   if (conversations_) conversations_->keep_house();
   at_rest_ = !was_receiving && !receiving_ && !holds_requests() && !(streams_ && streams_->has_connections());
-  if (const std::unique_lock lock{snapshot_mutex_, std::try_to_lock}) snapshot_ = ledger_;
+  age_pauses(now);
+  if (const std::unique_lock lock{snapshot_mutex_, std::try_to_lock}) {
+    snapshot_ = ledger_;
+    if (now >= next_worker_reports_) report_workers(now);
+  }
   for (RemoteHost& host : hosts_) host.follow_handoff(now);
   for (const std::unique_ptr<Service>& service : services_) {
     if (service) service->keep_house(now, edge_is_backed_up_);

@@ -60,6 +60,8 @@ class GroupCore {
   /// A balanced copy of the ledger, about a millisecond old.
   [[nodiscard]] Ledger snapshot() const;
 
+  /// About a tenth of a second old.
+  [[nodiscard]] std::vector<WorkerReport> worker_reports() const;
   /// The ledger itself, for the group's own thread, or once that has stopped.
   [[nodiscard]] const Ledger& ledger() const { return ledger_; }
 
@@ -103,12 +105,16 @@ class GroupCore {
   std::vector<RemoteHost> hosts_;
   std::unique_ptr<Streams> streams_;
   std::unique_ptr<Conversations> conversations_;
+  Duration longest_pause_{};  ///< In this period.
   bool receiving_ = false;
   bool edge_is_backed_up_ = false;  ///< The last pass left a batch uncollected, for want of room to send.
 
  private:
   void do_housekeeping(Time now);
+  void age_pauses(Time now);
+  void report_workers(Time now);
   void add_new_services(const config::Config& config);
+  void add_new_hosts(const config::Config& config);
   void begin_conversations();
   void list_queues();
 
@@ -116,6 +122,8 @@ class GroupCore {
   MakePeer make_peer_;
   std::vector<std::unique_ptr<Service>> services_;  ///< Null where the config has a gap.
   Time next_housekeeping_;
+  Time next_pause_period_;
+  Time next_worker_reports_;
 
   Halt halt_;
   std::atomic<Time> last_seen_ = Clock::now();
@@ -123,6 +131,7 @@ class GroupCore {
   std::atomic<bool> at_rest_ = true;
   mutable std::mutex snapshot_mutex_;
   Ledger snapshot_;
+  std::vector<WorkerReport> worker_reports_;
 };
 
 }  // namespace margay::nf

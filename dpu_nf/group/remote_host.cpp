@@ -18,7 +18,7 @@ constexpr Duration kLeastPatience = std::chrono::seconds{1};
 }  // namespace
 
 void RemoteHost::add_worker(Service& service) {
-  wanted_.push_back({&service, &service.add_worker()});
+  wanted_.push_back({&service, &service.add_worker(index_)});
   workers_.reserve(wanted_.capacity());
   set_aside_.reserve(wanted_.capacity());
 }
@@ -46,7 +46,7 @@ void RemoteHost::shed_workers() {
   for (const ServiceWorker& each : unwanted_) {
     each.service->stop_expecting(*each.worker);
     each.worker->description.reset();
-    each.service->workers().retire(*each.worker);
+    each.service->retire(*each.worker);
   }
   requeue(std::exchange(unwanted_, {}));
   suspects_.clear();

@@ -10,6 +10,9 @@ namespace margay::nf {
 /// A group's dealings with one host: its workers there, and the channel to them while the host is up.
 class RemoteHost {
  public:
+  /// `index` is the host's in the config.
+  explicit RemoteHost(std::uint32_t index) : index_{index} {}
+
   [[nodiscard]] ChannelHandoff& handoff() { return *handoff_; }
   void add_worker(Service& service);
   // These two change its workers while it has no channel, given the service of each that it is to have. Call
@@ -62,6 +65,7 @@ class RemoteHost {
   /// Moves one slice of a wide reply, for each worker in turn.
   void fetch_slice();
 
+  std::uint32_t index_;
   std::unique_ptr<ChannelHandoff> handoff_ = std::make_unique<ChannelHandoff>();
   Channel* channel_ = nullptr;
   ChannelHandoff::Order followed_order_ = ChannelHandoff::Order::kServe;

@@ -103,6 +103,7 @@ bool HostKeeper::keep(StateLog& log, const std::stop_token& stop) {
   if (Stage connecting = Stage::kConnecting; !stage_.compare_exchange_strong(connecting, Stage::kConnected))
     return true;
   connection.lend_to_groups();
+  facts_.note_up();
   stop_expecting();
   first_up_ = std::min(first_up(), Clock::now());
   up_until_ = Time::max();

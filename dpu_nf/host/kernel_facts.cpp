@@ -2,7 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
+#include "model/description.hpp"
 
 namespace margay::nf {
 
@@ -21,6 +23,7 @@ void KernelFacts::note_connection(const std::string& host, const control::Ask& a
   const std::scoped_lock lock{mutex_};
   if (grant.reloads) count(*grant.reloads);
   note_shortfalls(host, grant);
+  note_descriptions(grant);
   for (const auto& [name, stateful] : has_state) {
     std::optional<std::uint64_t>& resets = services_[name].resets;
     if (resets) reset.push_back(name);
@@ -31,6 +34,30 @@ void KernelFacts::note_connection(const std::string& host, const control::Ask& a
     spdlog::warn("the workers of {} on host {} have lost their state, since a new connection clears it{}",
                  listed(reset), host, *note);
   }
+}
+
+void KernelFacts::note_descriptions(const control::Grant& grant) {
+  constexpr std::size_t kLongestLabel = 128;
+  for (auto& [name, facts] : services_) {
+    facts.backend.clear();
+    facts.digest.clear();
+    const auto described = std::ranges::find(grant.descriptions, name, &control::Described::service);
+    if (described == grant.descriptions.end()) continue;
+    try {
+      const model::Description description = model::parse_description(described->json);
+      if (description.backend.size() + description.digest.size() > kLongestLabel) continue;
+      facts.backend = description.backend;
+      facts.digest = description.digest;
+    } catch (const Error&) {
+      continue;  // A later host may describe what this release cannot read, and its clients still can.
+    }
+  }
+}
+
+void KernelFacts::note_up() {
+  const std::scoped_lock lock{mutex_};
+  connected_ = true;
+  if (std::exchange(lost_, false)) ++reconnections_;
 }
 
 void KernelFacts::note_shortfalls(const std::string& host, const control::Grant& grant) {
@@ -75,7 +102,10 @@ void KernelFacts::count(const control::Reloads& reloads) {
 
 void KernelFacts::note_loss() {
   const std::scoped_lock lock{mutex_};
+  lost_ = connected_;
   for (auto& [name, facts] : services_) {
+    facts.backend.clear();
+    facts.digest.clear();
     facts.shortfall.reset();
     facts.faulted = false;
   }
@@ -108,10 +138,11 @@ void KernelFacts::append_to(Reading& reading, const std::string& host) const {
   const std::scoped_lock lock{mutex_};
   reading.reloads.ok += reloads_.ok;
   reading.reloads.failed += reloads_.failed;
+  reading.reconnections[host] = reconnections_;
   for (const auto& [service, facts] : services_) {
     const std::int64_t held_off_ms = facts.shortfall ? facts.shortfall->held_off_ms.value_or(0) : 0;
     reading.health.push_back({service, host, facts.faults, std::chrono::milliseconds{held_off_ms},
-                              facts.faulted || facts.shortfall});
+                              facts.faulted || facts.shortfall, facts.backend, facts.digest});
     if (facts.resets) reading.state_resets.push_back({service, host, *facts.resets});
     for (const auto& [name, counter] : facts.counters) {
       KernelCounter& all = reading.kernel_counters[name];

@@ -19,6 +19,8 @@ class KernelFacts {
 
   void note(const std::string& host, const control::ServiceFault& fault);
   void note(const control::Reloads& reloads);
+  /// The groups have the host's workers.
+  void note_up();
   void note_loss();
   /// Forgets the services that the DPU no longer wants of the host.
   void keep_to(const control::Ask& ask);
@@ -32,15 +34,20 @@ class KernelFacts {
     std::uint64_t faults = 0;
     bool faulted = false;  ///< Since the last grant.
     std::optional<control::Shortfall> shortfall;
+    std::string backend, digest;
   };
 
   void count(const control::Reloads& reloads);
+  void note_descriptions(const control::Grant& grant);
   void note_shortfalls(const std::string& host, const control::Grant& grant);
 
   mutable std::mutex mutex_;
   std::map<std::string, OfService> services_;
   std::optional<control::Reloads> last_reloads_;
   ReloadCounts reloads_;
+  bool connected_ = false;
+  bool lost_ = false;  ///< Since it was last connected.
+  std::uint64_t reconnections_ = 0;
   LogLimit faults_told_{20, std::chrono::seconds{5}};
   LogLimit resets_told_{10, std::chrono::seconds{5}};
 };

@@ -83,6 +83,11 @@ void add_loads(Catalogue& list, const std::vector<Labels>& services, const confi
   list.metric("margay_workers_busy", kGauge, kOmitted, "Workers that hold a batch.")
       .each(services, [&](std::size_t i) { return total.loads[i].workers_busy; });
 
+  list.metric("margay_service_stalled", kGauge, kOmitted, "1 while the service's workers make no progress.")
+      .each(services, [&](std::size_t i) { return total.loads[i].stalled; });
+  list.metric("margay_heaviest_sender_share", kGauge, kOmitted,
+              "The share of recent requests that came from the heaviest address.")
+      .each(services, [&](std::size_t i) { return total.loads[i].senders.share_of_heaviest(); });
   const auto histograms = [&](Histogram ServiceLoad::*member, std::size_t bounds, double per_unit) {
     for (std::size_t i = 0; i < services.size(); ++i) {
       list.add_histogram(services[i], total.loads[i].*member, bounds, per_unit);
@@ -96,6 +101,36 @@ void add_loads(Catalogue& list, const std::vector<Labels>& services, const confi
   list.metric("margay_at_host_seconds", kHistogram, kOmitted,
               "Time from posting a request until its result has been read.");
   histograms(&ServiceLoad::at_host_us, Histogram::kBounds, kMicrosecondsPerSecond);
+}
+
+void add_hosts(Catalogue& list, const config::Config& config, const Ledger& total) {
+  std::vector<Labels> places;
+  std::vector<const HostLoad*> hosts;
+  for (std::size_t i = 0; i < config.services.size(); ++i) {
+    for (const HostLoad& host : total.loads[i].hosts) {
+      places.push_back({{"service", config.services[i].name}, {"host", config.hosts[host.host].name}});
+      hosts.push_back(&host);
+    }
+  }
+  list.metric("margay_host_requests_total", kCounter, kOmitted,
+              "Requests that the host's workers have finished.")
+      .each(places, [&](std::size_t i) { return hosts[i]->requests; });
+  list.metric("margay_host_batches_total", kCounter, kOmitted, "The batches that those came in.")
+      .each(places, [&](std::size_t i) { return hosts[i]->batches; });
+  list.metric("margay_host_service_seconds_total", kCounter, kOmitted,
+              "The time that those took, each from when it was first in line at its worker.")
+      .each(places, [&](std::size_t i) { return seconds(hosts[i]->serving); });
+  list.metric("margay_host_in_flight", kGauge, kOmitted,
+              "Requests that the host holds, overdue ones included.")
+      .each(places, [&](std::size_t i) { return hosts[i]->in_flight; });
+  list.metric("margay_host_oldest_seconds", kGauge, kOmitted, "How long it has held the oldest.")
+      .each(places, [&](std::size_t i) { return seconds(hosts[i]->oldest); });
+  list.metric("margay_host_overdue_workers", kGauge, kOmitted,
+              "Its workers that still hold a request which has timed out.")
+      .each(places, [&](std::size_t i) { return hosts[i]->overdue_workers; });
+  list.metric("margay_host_set_aside", kGauge, kOmitted,
+              "1 while it is so much slower than another that it is spared requests.")
+      .each(places, [&](std::size_t i) { return hosts[i]->set_aside; });
 }
 
 void add_connections(Catalogue& list, const config::Config& config, const Ledger& total) {
@@ -191,6 +226,15 @@ void add_health(Catalogue& list, const Reading& reading) {
   list.metric("margay_service_held_off_seconds", kGauge, kOmitted,
               "The delay for which the host holds the service off, or 0.")
       .each(places, [&](std::size_t i) { return seconds(reading.health[i].held_off_for); });
+  list.metric("margay_service_info", kGauge, kOmitted, "Always 1; the labels say what the host serves.");
+  for (const Health& each : reading.health) {
+    if (!each.digest.empty())
+      list.add({{"service", each.service},
+                {"host", each.host},
+                {"backend", each.backend},
+                {"digest", each.digest}},
+               1);
+  }
   list.metric("margay_config_reloads_total", kCounter, kUnlessZero, "Reloads of margay-nf and of its hosts.");
   list.add({{"result", "ok"}}, reading.reloads.ok);
   list.add({{"result", "failed"}}, reading.reloads.failed);
@@ -210,6 +254,9 @@ void add_groups(Catalogue& list, const config::Config& config, const std::vector
   list.metric("margay_lcore_busy_seconds_total", kCounter, kOmitted,
               "Time in passes of the loop that found work.")
       .each(groups, [&](std::size_t i) { return seconds(ledgers[i].busy); });
+  list.metric("margay_lcore_longest_pause_seconds", kGauge, kOmitted,
+              "The longest that the loop has stood still in the last minute or two.")
+      .each(groups, [&](std::size_t i) { return seconds(ledgers[i].longest_pause); });
 }
 
 void add_links(Catalogue& list, const config::Config& config, const Reading& reading, const Ledger& total) {
@@ -218,6 +265,9 @@ void add_links(Catalogue& list, const config::Config& config, const Reading& rea
     const config::Host& host = config.hosts[index];
     list.add({{"host", host.name}, {"link", host.link == config::LinkKind::kShm ? "shm" : "verbs"}}, up);
   }
+  list.metric("margay_link_reconnections_total", kCounter, kUnlessZero,
+              "Times that the host came back after it was down.");
+  for (const auto& [host, count] : reading.reconnections) list.add({{"host", host}}, count);
   list.metric("margay_work_requests_total", kCounter, kAlways, "Work requests that the links posted.")
       .add({}, total.work_requests);
   list.metric("margay_doorbells_total", kCounter, kAlways, "Chains of work requests that the links posted.")
@@ -250,6 +300,7 @@ std::vector<Metric> catalogue(const config::Config& config, const Reading& readi
   Catalogue list;
   add_ledger(list, services, total);
   add_loads(list, services, config, total);
+  add_hosts(list, config, total);
   add_connections(list, config, total);
   add_ticks(list, config, total);
   add_peers(list, config, total);

@@ -7,6 +7,7 @@
 
 #include "base/errors.hpp"
 #include "base/socket_name.hpp"
+#include "metrics/details.hpp"
 #include "metrics/exposition.hpp"
 
 namespace margay::nf {
@@ -17,6 +18,13 @@ constexpr unsigned kMostConnections = 64;
 constexpr unsigned kIdleSeconds = 10;
 /// The thread writes this much of a page, and then turns to its other connections.
 constexpr int kPieceBytes = 16 << 10;
+
+struct Page {
+  std::string_view path;
+  std::vector<Metric> (*metrics)(const config::Config&, const Reading&);
+};
+constexpr std::array<Page, 3> kPages{
+    {{"/metrics", catalogue}, {"/workers", workers_page}, {"/senders", senders_page}}};
 
 using Response = Owned<MHD_Response, MHD_destroy_response>;
 
@@ -96,17 +104,19 @@ struct Endpoint::Answer {
 
 Endpoint::Answer Endpoint::answer(std::string_view method, std::string_view path) {
   if (method != "GET" && method != "HEAD") return {MHD_HTTP_METHOD_NOT_ALLOWED, respond_with("use GET\n")};
-  if (path == "/metrics") {
-    auto snapshot = snapshots_.for_new_scrape(Clock::now(), [&] {
-      const Reading reading = read_();
-      return catalogue(*reading.config, reading);
-    });
+  if (const Page* page = std::ranges::find(kPages, path, &Page::path); page != kPages.end()) {
+    auto snapshot =
+        snapshots_.at(static_cast<std::size_t>(page - kPages.begin())).for_new_scrape(Clock::now(), [&] {
+          const Reading reading = read_(page->metrics == workers_page);
+          return page->metrics(*reading.config, reading);
+        });
     return {MHD_HTTP_OK, Scrape::respond_with(std::make_unique<Scrape>(std::move(snapshot))),
             kExpositionType};
   }
   if (path != "/healthz" && path != "/readyz" && path != "/livez")
-    return {MHD_HTTP_NOT_FOUND, respond_with("margay-nf serves /metrics, /healthz, /readyz and /livez\n")};
-  const Reading reading = read_();
+    return {MHD_HTTP_NOT_FOUND,
+            respond_with("margay-nf serves /metrics, /workers, /senders, /healthz, /readyz and /livez\n")};
+  const Reading reading = read_(false);
   std::optional<std::string> reason;
   if (path == "/healthz") reason = why_not_healthy(*reading.config, reading);
   if (path == "/readyz") reason = why_not_ready(*reading.config, reading);
@@ -146,8 +156,7 @@ struct Endpoint::Callbacks {
   }
 };
 
-Endpoint::Endpoint(const IpEndpoint& address, FileDescriptor listener, std::function<Reading()> read)
-    : read_{std::move(read)} {
+Endpoint::Endpoint(const IpEndpoint& address, FileDescriptor listener, Read read) : read_{std::move(read)} {
   // The library closes the descriptor that it is given.
   const int given = checked(fcntl(listener.get(), F_DUPFD_CLOEXEC, 0), "hand on the `metrics` socket");
   daemon_ = MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, nullptr, nullptr,  //

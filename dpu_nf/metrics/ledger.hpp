@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "base/clock.hpp"
+#include "base/ip.hpp"
 #include "metrics/histogram.hpp"
+#include "metrics/whereabouts.hpp"
 
 namespace margay::nf {
 
@@ -28,6 +30,7 @@ enum class Drop : std::uint8_t {
   kReassemblyFull,
   kClientGone,
   kRateLimited,
+  kDeadlinePassed,
   kCount,
 };
 
@@ -160,6 +163,10 @@ struct ServiceLoad {
     ticks.add(other.ticks);
     for (std::size_t i = 0; i < std::min(peers.size(), other.peers.size()); ++i) peers[i].add(other.peers[i]);
     if (peers.empty()) peers = other.peers;
+    merge(hosts, other.hosts);
+    senders.add(other.senders);
+    stalled |= other.stalled;
+    for (std::size_t i = 0; i < last_drops.size(); ++i) last_drops[i].add(other.last_drops[i]);
   }
 
   std::uint64_t queued = 0;        ///< Requests that wait for a worker.
@@ -171,6 +178,10 @@ struct ServiceLoad {
   ConnectionLedger connections;
   ServiceLedger ticks;            ///< One that is skipped is dropped as `busy`.
   std::vector<PeerLedger> peers;  ///< As in the config. Empty in a group with no worker of the service.
+  std::vector<HostLoad> hosts;
+  HeavySenders senders;
+  bool stalled = false;  ///< Every worker holds a batch, and none has finished one for a whole `timeout`.
+  std::array<Witness, Tally<Drop>::kSize> last_drops{};
 };
 
 struct Ledger {
@@ -187,6 +198,7 @@ struct Ledger {
     doorbells += other.doorbells;
     busy += other.busy;
     running += other.running;
+    last_stray.add(other.last_stray);
   }
 
   std::vector<ServiceLedger> services;
@@ -195,8 +207,10 @@ struct Ledger {
   std::uint64_t retired_requests = 0;  ///< Those of the services that reloads have removed.
   std::uint64_t work_requests = 0;
   std::uint64_t doorbells = 0;
-  Duration busy{};     ///< The part of `running` that went to passes which found work.
-  Duration running{};  ///< How long the loop has run.
+  Duration busy{};           ///< The part of `running` that went to passes which found work.
+  Duration running{};        ///< How long the loop has run.
+  Duration longest_pause{};  ///< The longest that a pass has lately taken, but for its nap.
+  Witness last_stray;        ///< A datagram for no service.
 };
 
 }  // namespace margay::nf

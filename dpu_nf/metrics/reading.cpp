@@ -14,6 +14,16 @@ std::vector<std::string> unserved_of(const config::Config& config, const Reading
   return unserved;
 }
 
+std::optional<std::string> why_stalled(const config::Config& config, const Reading& reading) {
+  const Ledger total = sum(reading.groups);
+  std::vector<std::string> stalled;
+  for (std::size_t i = 0; i < config.services.size(); ++i) {
+    if (total.loads[i].stalled) stalled.push_back(config.services[i].name);
+  }
+  if (stalled.empty()) return std::nullopt;
+  return "the workers of " + listed(stalled) + " make no progress";
+}
+
 }  // namespace
 
 Ledger sum(std::span<const Ledger> groups) {
@@ -25,7 +35,7 @@ Ledger sum(std::span<const Ledger> groups) {
 std::optional<std::string> why_not_healthy(const config::Config& config, const Reading& reading) {
   if (reading.phase != Phase::kReceiving) return reading.phase == Phase::kStarting ? "starting" : "draining";
   const std::vector<std::string> unserved = unserved_of(config, reading);
-  if (unserved.empty()) return std::nullopt;
+  if (unserved.empty()) return why_stalled(config, reading);
   return "no worker is up for " + listed(unserved);
 }
 
@@ -37,7 +47,7 @@ std::optional<std::string> why_not_ready(const config::Config& config, const Rea
   const std::vector<std::string> unserved = unserved_of(config, reading);
   if (reading.phase == Phase::kReceiving && unserved.size() < config.services.size() &&
       std::ranges::all_of(unserved, is_excused))
-    return std::nullopt;
+    return why_stalled(config, reading);
   return why_not_healthy(config, reading);
 }
 

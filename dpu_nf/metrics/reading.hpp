@@ -33,6 +33,9 @@ struct Health {
   std::uint64_t faults = 0;
   std::chrono::milliseconds held_off_for{};
   bool excused = false;  ///< The host is up, and has said why the service lacks workers.
+  std::string
+      backend{};  ///< As the host last described the service, and empty if it has not. So is `digest`.
+  std::string digest{};
 };
 
 struct ReloadCounts {
@@ -51,13 +54,15 @@ struct Reading {
   std::map<std::string, KernelCounter> kernel_counters{};  ///< By name.
   std::vector<Health> health{};
   ReloadCounts reloads{};
-  std::optional<unsigned> stalled_queue{};         ///< Of a group whose lcore has not run for seconds.
-  std::shared_ptr<const config::Config> config{};  ///< That was in force.
+  std::map<std::string, std::uint64_t> reconnections{};  ///< By host.
+  std::vector<std::vector<WorkerReport>> workers{};      ///< By group, in a reading that was asked for them.
+  std::optional<unsigned> stalled_queue{};               ///< Of a group whose lcore has not run for seconds.
+  std::shared_ptr<const config::Config> config{};        ///< That was in force.
 };
 
 Ledger sum(std::span<const Ledger> groups);
 
-/// None while the DPU receives, and every service has a worker.
+/// None while the DPU receives, and every service has workers that make progress.
 std::optional<std::string> why_not_healthy(const config::Config& config, const Reading& reading);
 /// None if the DPU should be sent requests. A service that fails would do so on every DPU, and taking them
 /// all out would stop the others too. So this passes over those that are excused, while any other is served.

@@ -33,6 +33,7 @@ inline constexpr std::array<Reason, Tally<Drop>::kSize> kReasons{{
      "fragments"},
     {"client_gone", nullptr},
     {"rate_limited", "a client sent more than the service's `rate_limit`"},
+    {"deadline_passed", "no worker could answer within the deadline that the client gave"},
 }};
 
 inline constexpr std::array<Reason, Tally<Closed>::kSize> kClosings{{

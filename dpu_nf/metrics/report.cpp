@@ -34,6 +34,40 @@ void warn_of_peers(const config::Service& service, const ServiceLoad& before, co
   }
 }
 
+/// Empty if the sender is unknown.
+std::string naming(const Witness& witness) {
+  if (witness.at == Time::min() || witness.sender == IpEndpoint{}) return {};
+  return fmt::format(" (such as one from {})", to_string(witness.sender));
+}
+
+/// A host that has held a batch for long, and has finished nothing meanwhile.
+const HostLoad* silent_host(const config::Service& service, const ServiceLoad& load, Time now) {
+  const Duration patience = std::min<Duration>(service.timeout, std::chrono::seconds{1});
+  const auto host = std::ranges::find_if(load.hosts, [&](const HostLoad& each) {
+    return std::min(each.oldest, now - each.finished_at) >= patience;
+  });
+  return host == load.hosts.end() ? nullptr : &*host;
+}
+
+/// More workers are no remedy for those that have stopped, or for one client that floods them.
+std::string advice_for(Drop reason, const config::Config& config, std::size_t service,
+                       const ServiceLoad& load) {
+  std::string advice = kReasons[static_cast<std::size_t>(reason)].advice;
+  if (reason != Drop::kBusy && reason != Drop::kTimedOut && reason != Drop::kDeadlinePassed) return advice;
+  if (const HostLoad* host = silent_host(config.services[service], load, Clock::now())) {
+    return fmt::format(
+        "host {} has held a batch for {:.1f} s, and has finished none meanwhile; its kernel is stuck or too "
+        "slow, so see that host's log",
+        config.hosts[host->host].name, seconds(host->oldest));
+  }
+  if (const HeavySenders& senders = load.senders;
+      senders.share_of_heaviest() > 0.5 && senders.heaviest[1].per_second > 0) {
+    advice += fmt::format(". {} sends {:.0f}% of its requests, which `rate_limit` would curb",
+                          to_string(senders.heaviest[0].address), 100 * senders.share_of_heaviest());
+  }
+  return advice;
+}
+
 }  // namespace
 
 std::vector<std::string> ledger_lines(const config::Config& config, const Reading& reading) {
@@ -56,8 +90,10 @@ std::vector<std::string> drop_warnings(const config::Config& config, const Ledge
       const std::uint64_t count =
           after.services[i].dropped.counts[reason] - before.services[i].dropped.counts[reason];
       if (count == 0 || kReasons[reason].advice == nullptr) continue;
-      lines.push_back(fmt::format("service {} dropped {} request(s) as {}: {}", config.services[i].name,
-                                  count, kReasons[reason].name, kReasons[reason].advice));
+      lines.push_back(fmt::format("service {} dropped {} request(s) as {}: {}{}", config.services[i].name,
+                                  count, kReasons[reason].name,
+                                  advice_for(static_cast<Drop>(reason), config, i, after.loads[i]),
+                                  naming(after.loads[i].last_drops[reason])));
     }
     for (std::size_t reason = 0; reason < kClosings.size(); ++reason) {
       const std::uint64_t count = after.loads[i].connections.closed.counts[reason] -
@@ -66,6 +102,9 @@ std::vector<std::string> drop_warnings(const config::Config& config, const Ledge
       lines.push_back(fmt::format("service {} closed {} connection(s) as {}: {}", config.services[i].name,
                                   count, kClosings[reason].name, kClosings[reason].advice));
     }
+    if (after.loads[i].stalled && !before.loads[i].stalled)
+      lines.push_back(
+          fmt::format("service {} is not ready: its workers make no progress", config.services[i].name));
     warn_of_peers(config.services[i], before.loads[i], after.loads[i], lines);
   }
   const auto warn_of = [&](Frame kind, std::string_view what) {
@@ -73,6 +112,9 @@ std::vector<std::string> drop_warnings(const config::Config& config, const Ledge
       lines.push_back(fmt::format("dropped {} {}", count, what));
     }
   };
+  warn_of(Frame::kNoService,
+          fmt::format("datagram(s) for a UDP port that no service has, the last for port {} from {}",
+                      after.last_stray.to_port, to_string(after.last_stray.sender)));
   warn_of(Frame::kFragment,
           "IP fragment(s) that made no whole datagram: lost, repeated, overlapping, or more than eight");
   warn_of(

@@ -9,6 +9,7 @@ struct Verdict {
   bool wants_reply = false;
   bool refused = false;
   Drop reason{};
+  bool has_deadline = false;
 };
 
 /// A quick test for the messages that `Admission::judge` takes as requests which want replies. It leaves out
@@ -70,7 +71,13 @@ class Admission {
       return {wants_reply, true, Drop::kBadRequest};
     if (arrival.message.size > service_.max_request) [[unlikely]]
       return {wants_reply, true, Drop::kTooLarge};
-    return {wants_reply};
+    return {.wants_reply = wants_reply, .has_deadline = has_deadline(arrival.message)};
+  }
+
+  /// For a message that is no bad request.
+  [[nodiscard]] bool has_deadline(const Message& message) const {
+    return service_.framing == config::Framing::kMargay &&
+           framing::native::has_flag(message.bytes(), framing::native::kHasDeadline);
   }
 
   /// A connection's client was judged when it connected.

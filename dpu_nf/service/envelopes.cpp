@@ -51,8 +51,8 @@ bool Service::stage_envelopes(Worker& worker, Time now) {
     return false;
   }
   const RingPair& rings = *worker.rings;
-  ring::BatchBudget budget = rings.budget(
-      guard_.batch_limit(rings.layout().shape.max_batch, rings.requests_held(), worker.allowance));
+  ring::BatchBudget budget = rings.budget(limit_for(worker, now));
+  if (queue.empty()) return false;
   Request* last = nullptr;
   for (Request* request = queue.front(); is_due(request); last = std::exchange(request, request->next)) {
     const CallState& call = state_for(table_.slot_of(*request), worker);

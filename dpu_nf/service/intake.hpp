@@ -49,7 +49,8 @@ template <Edge EdgeType>
     Verdict verdict = admission_.judge(*next);  // Not const, or GCC keeps it in memory.
     if (verdict.refused) [[unlikely]] {
       turn_away(edge, next->message, verdict.wants_reply, verdict.reason);
-    } else if (!table_.full() && (unconfirmed_ || likely_staged_in_this_pass())) [[likely]] {
+    } else if (!table_.full() && !verdict.has_deadline && (unconfirmed_ || likely_staged_in_this_pass()))
+        [[likely]] {
       queue_.push_back(table_.open(*next, verdict.wants_reply, now));
       ++queued_;
       unconfirmed_ = true;
@@ -57,6 +58,7 @@ template <Edge EdgeType>
       admit_slowly(edge, *next, verdict.wants_reply, now);
     }
   }
+  senders_.note({arrivals.data(), next});
   return {next, end};
 }
 

@@ -10,6 +10,7 @@ using framing::Status;
 
 Status status_of(Drop reason) {
   static_assert(static_cast<int>(Drop::kKernelError) + 1 == static_cast<int>(Status::kKernelError));
+  if (reason == Drop::kDeadlinePassed) return Status::kDeadlinePassed;
   if (reason == Drop::kReplyTooLong) return Status::kTooLarge;
   if (reason == Drop::kReassemblyFull || reason == Drop::kRateLimited) return Status::kBusy;
   return static_cast<Status>(static_cast<int>(reason) + 1);
@@ -49,6 +50,21 @@ void RequestTable::close(Request& request) {
   recycle(request);
 }
 
+std::optional<framing::Timing> RequestTable::timing_of(const Request& request) const {
+  using namespace framing;
+  if (service_.framing != config::Framing::kMargay ||
+      !native::has_flag(request.message.bytes(), native::kWantsTiming))
+    return std::nullopt;
+  return Timing{std::chrono::ceil<Microseconds>(staged_at_ - request.arrival),
+                std::chrono::ceil<Microseconds>(finished_at_ - staged_at_)};
+}
+
+void RequestTable::name_sender(Drop reason, auto sender) {
+  if (witnesses_ == nullptr) return;
+  if (Witness& witness = witnesses_[static_cast<std::size_t>(reason)]; witness.at != naming_at_)
+    witness = {sender(), 0, naming_at_};
+}
+
 [[gnu::always_inline]] inline bool RequestTable::answer(Request& request, std::span<const std::byte> body) {
   // sockperf exits on a reply that is longer than its messages.
   const std::size_t longest =
@@ -57,7 +73,10 @@ void RequestTable::close(Request& request) {
     drop(request, Drop::kReplyTooLong);
     return false;
   }
-  fill(outbox_.add_reply(), request.message, Status::kOk, body);
+  Send& send = outbox_.add_reply();
+  fill(send, request.message, Status::kOk, body);
+  if (const std::optional<framing::Timing> timing = timing_of(request))
+    framing::native::set_timing(send.header, *timing);
   recycle(request);
   return true;
 }
@@ -77,6 +96,8 @@ unsigned RequestTable::answer_usual(RequestList& requests, ReplyBatch replies) {
     const std::uint32_t bytes = word >> 16U;
     if (static_cast<ring::Outcome>(word) != ring::Outcome::kReply || bytes > request->ticket.room_bytes ||
         bytes > longest_body || !request->wants_reply || request->by_stream ||
+        (kFraming == config::Framing::kMargay &&
+         framing::native::has_flag(request->message.bytes(), framing::native::kWantsTiming)) ||
         (kFraming == config::Framing::kSockperf && header_bytes + bytes > request->message.size)) [[unlikely]]
       break;
     send->handle = request->message.handle;
@@ -95,9 +116,11 @@ unsigned RequestTable::answer_usual(RequestList& requests, ReplyBatch replies) {
   return static_cast<unsigned>(send - first);
 }
 
-bool RequestTable::finish(RequestList requests, ReplyBatch replies) {
+bool RequestTable::finish(RequestList requests, ReplyBatch replies, Time staged_at, Time now) {
   using enum ring::Outcome;
   using enum config::Framing;
+  staged_at_ = staged_at;
+  finished_at_ = now;
   bool all_sound = true;
   unsigned answered = service_.framing == kRaw      ? answer_usual<kRaw>(requests, replies)
                       : service_.framing == kMargay ? answer_usual<kMargay>(requests, replies)
@@ -156,6 +179,7 @@ void RequestTable::answer_streamed(Request& request, std::span<const std::byte> 
     drop(request, Drop::kClientGone);
   } else {
     ++ledger_.replies;
+    call.timing = timing_of(request);
     call.answer(body);
     close(request);
   }
@@ -175,6 +199,7 @@ void RequestTable::refuse_streamed(const Message& message, bool wants_reply, Dro
 
 void RequestTable::count_streamed_drop(const Message& message, bool wants_reply, Drop reason) {
   ++ledger_.dropped[reason];
+  name_sender(reason, [&] { return call_of(message).client(); });
   if (reason == Drop::kClientGone || reason == Drop::kNotARequest) {
     call_of(message).dismiss();
   } else {
@@ -235,7 +260,9 @@ void RequestTable::drop(Request& request, Drop reason) {
 }
 
 void RequestTable::count_drop(const Message& message, bool wants_reply, Drop reason) {
-  ++ledger_.dropped[reason == Drop::kBusy && held_up_by_edge_ ? Drop::kTxFull : reason];
+  const Drop counted = reason == Drop::kBusy && held_up_by_edge_ ? Drop::kTxFull : reason;
+  ++ledger_.dropped[counted];
+  name_sender(counted, [&] { return outbox_.sender_of(message.handle); });
   if (wants_reply && service_.framing == config::Framing::kMargay) {
     fill(outbox_.add_notice(), message, status_of(reason), {});
   } else {

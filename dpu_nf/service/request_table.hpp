@@ -67,7 +67,7 @@ class RequestTable {
   void forget(Request& request);
 
   /// Ends a batch's requests as their worker did. False if a result breaks the ring protocol.
-  bool finish(RequestList requests, ReplyBatch replies);
+  bool finish(RequestList requests, ReplyBatch replies, Time staged_at = {}, Time now = {});
   void drop(Request& request, Drop reason);
   /// Drops the list's requests that arrived before `limit`, and returns how many.
   unsigned drop_older(RequestList& list, Time limit, Drop reason) {
@@ -76,6 +76,11 @@ class RequestTable {
     return dropped;
   }
 
+  /// Until the next call, it notes who sent the first request that it drops for each reason.
+  void name_senders_in(std::span<Witness, Tally<Drop>::kSize> witnesses, Time now) {
+    witnesses_ = witnesses.data();
+    naming_at_ = now;
+  }
   /// While replies wait for the edge, more workers would not help, so `busy` is counted as `tx_full`.
   void set_held_up_by_edge(bool held_up) { held_up_by_edge_ = held_up; }
 
@@ -89,6 +94,9 @@ class RequestTable {
   bool finish_otherwise(Request& request, ring::Result result, ReplyBatch replies);
   void answer_streamed(Request& request, std::span<const std::byte> body);
   void count_streamed_drop(const Message& message, bool wants_reply, Drop reason);
+  void name_sender(Drop reason, auto sender);
+  /// None unless its client has asked.
+  [[nodiscard]] std::optional<framing::Timing> timing_of(const Request& request) const;
   void count_drop(const Message& message, bool wants_reply, Drop reason);
   void fill(Send& send, const Message& request, framing::Status status, std::span<const std::byte> body);
   void recycle(Request& request);
@@ -104,6 +112,9 @@ class RequestTable {
   std::vector<Request> requests_;  ///< The service's backlog, and so its quota of the edge's buffers.
   Request* unused_ = nullptr;      ///< A stack, so that the next request gets one that is in the cache.
   bool held_up_by_edge_ = false;
+  Witness* witnesses_ = nullptr;
+  Time naming_at_;
+  Time staged_at_, finished_at_;  ///< Of the batch that is being finished.
 };
 
 }  // namespace margay::nf

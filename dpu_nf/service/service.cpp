@@ -17,12 +17,6 @@ Service::Service(const config::Config& config, std::size_t index, std::uint32_t 
       admits_one_by_one_{workers_.by_flow()},
       outbox_{outbox} {}
 
-Worker& Service::add_worker() {
-  Worker& worker = workers_.add();
-  if (inquiries_) inquiries_->make_room(config_.backlog + workers_.all().size());
-  return worker;
-}
-
 void Service::reread_config() {
   admission_.reread_config();
   guard_.set_timeout(config_.timeout);
@@ -31,6 +25,7 @@ void Service::reread_config() {
 
 void Service::open(Worker& worker, Channel& channel) {
   if (channel.rings(worker.index).layout().shape.envelope_bytes > 0) use_envelopes();
+  paces_.forget(worker.share);
   workers_.open(worker, channel);
 }
 
@@ -46,6 +41,7 @@ void Service::enqueue(Request& request, const IpEndpoint& sender) {
     return;
   }
   ++queued_;
+  has_deadlines_ |= admission_.has_deadline(request.message);
   if (workers_.by_flow()) {
     Worker& worker = workers_.for_flow(request.flow);
     worker.waiting.push_back(request);
@@ -57,6 +53,7 @@ void Service::enqueue(Request& request, const IpEndpoint& sender) {
 
 void Service::take(const Message& message, Receipt receipt, std::uint64_t flow, const IpEndpoint& client,
                    Time now) {
+  senders_.note(client.address);
   // A framing reads no further than its header, which lies in the first block.
   if (const Verdict verdict = admission_.judge_streamed(message, receipt); !verdict.refused) {
     if (limiter_ && !limiter_->admits(client.address, now))
@@ -76,15 +73,22 @@ void Service::take(const Message& message, Receipt receipt, std::uint64_t flow, 
   }
 }
 
+unsigned Service::limit_for(Worker& worker, Time now) {
+  const RingPair& rings = *worker.rings;
+  unsigned most = guard_.batch_limit(rings.layout().shape.max_batch, rings.requests_held(), worker.allowance);
+  if (worker.probes || worker.pace == Pace::kSpare) [[unlikely]]
+    most = std::min(most, std::exchange(worker.probes, false) ? 1 : worker.allowance);
+  return has_deadlines_ && most > 0 ? keep_deadlines(worker, most, now) : most;
+}
+
 unsigned Service::plan_batch(Worker& worker, Time now) {
   RequestList& queue = queue_for(worker);
   if (guard_.up()) shed(queue, now);
   if (queue.empty()) return 0;
 
-  const RingPair& rings = *worker.rings;
-  const unsigned most =
-      guard_.batch_limit(rings.layout().shape.max_batch, rings.requests_held(), worker.allowance);
-  ring::BatchBudget budget = rings.budget(most);
+  const unsigned most = limit_for(worker, now);
+  if (queue.empty()) return 0;
+  ring::BatchBudget budget = worker.rings->budget(most);
   unsigned count = std::min(most, queued_);
   if (plans_one_by_one_ || !budget.takes_any(count)) {
     if (config_.fitted) [[unlikely]] {
@@ -131,20 +135,35 @@ void Service::finish_batch(Worker& worker, Time now) {
     const std::byte* replies = worker.rings->replies_of(batch);
     if (batch.is_tick) {
       finish_tick(worker, replies, now);
+      worker.finished_at = load_.hosts[worker.share].finished_at = now;
       return workers_.note_batch_finished(worker);
     }
     batch.requests = without_questions(batch.requests, replies, worker, now);
   }
-  if (!table_.finish(std::exchange(batch.requests, {}), ReplyBatch{worker.rings->replies_of(batch)})) {
+  if (!table_.finish(std::exchange(batch.requests, {}), ReplyBatch{worker.rings->replies_of(batch)},
+                     batch.staged_at, now)) {
     worker.channel->fail("a worker wrote a result that breaks the ring protocol");
   }
   const Duration at_host = now - batch.staged_at;
   load_.at_host_us.observe(whole_microseconds(at_host), batch.size);
   worker.allowance = guard_.allowance(batch.in_line, at_host);
+  worker.last_at_host = at_host;
+  worker.last_in_line = batch.in_line;
+  const Duration serving = now - std::max(batch.staged_at, std::exchange(worker.finished_at, now));
+  worker.requests += batch.size;
+  worker.serving += serving;
+  HostLoad& host = load_.hosts[worker.share];
+  ++host.batches;
+  host.requests += batch.size;
+  host.serving += serving;
+  host.finished_at = now;
   workers_.note_batch_finished(worker);
 }
 
 void Service::keep_house(Time now, bool edge_is_backed_up) {
+  table_.name_senders_in(load_.last_drops, now);
+  has_deadlines_ &= table_.ledger().in_flight > 0;
+  if (has_deadlines_) drop_past_deadlines(queue_, now);
   queued_ -= expire(queue_, now) + expire(wide_.one, now);
   if (guard_.up()) shed(queue_, now);
   if (inquiries_) inquiries_->keep_house(now);
@@ -156,6 +175,7 @@ void Service::keep_house(Time now, bool edge_is_backed_up) {
   };
   Duration longest_queued = wait_in(queue_);
   for (Worker& worker : workers_.all()) {
+    if (has_deadlines_) drop_past_deadlines(worker.waiting, now);
     queued_ -= expire(worker.waiting, now);
     if (guard_.up()) shed(worker.waiting, now);
     longest_queued = std::max(longest_queued, wait_in(worker.waiting));
@@ -170,8 +190,7 @@ void Service::keep_house(Time now, bool edge_is_backed_up) {
   table_.set_held_up_by_edge(edge_is_backed_up && replies_wait);
   guard_.review(table_.ledger(), queued_ > 0, longest_queued, now);
   review_fairness(guard_.up() || longest_queued > guard_.longest_wait() / 4, now);
-  load_.workers_up = workers_.open_count();
-  load_.queued = queued_;
+  read_gauges(longest_queued, now);
 }
 
 unsigned Service::expire(RequestList& list, Time now) {

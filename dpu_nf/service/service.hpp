@@ -3,9 +3,11 @@
 #include "edge/stream/call.hpp"
 #include "service/admission.hpp"
 #include "service/fair_shares.hpp"
+#include "service/host_paces.hpp"
 #include "service/inquiries.hpp"
 #include "service/rate_limiter.hpp"
 #include "service/request_table.hpp"
+#include "service/sender_census.hpp"
 #include "service/worker_selector.hpp"
 
 namespace margay::nf {
@@ -13,10 +15,9 @@ namespace margay::nf {
 /// One service in one group. It queues requests, and moves them in batches from the table of those in flight
 /// to the workers that the selector chooses, until each is finished, times out or loses its host.
 ///
-/// The steps that read a message are compiled for the group's edge, and are in service/intake.hpp. Those
-/// for wide batches are in service/wide.cpp, those for peers in service/envelopes.cpp, those for ticks in
-/// service/ticks.cpp, those for overload in service/fairness.cpp, that for a link that gathers in
-/// service/gather.cpp, and those for workers that pause or go in service/departures.cpp.
+/// The steps that read a message are compiled for the group's edge, and are in service/intake.hpp. Each other
+/// group of steps has a source of its own beside it: wide batches, gathering, envelopes, ticks, fairness,
+/// deadlines, gauges, and departures, which is for workers that pause or go.
 class Service final : public CallTaker {
  public:
   Service(const config::Config& config, std::size_t index, std::uint32_t longest_reply, Ledger& ledger,
@@ -24,7 +25,10 @@ class Service final : public CallTaker {
 
   [[nodiscard]] WorkerSelector& workers() { return workers_; }
   [[nodiscard]] const config::Service& config() const { return config_; }
-  Worker& add_worker();
+  Worker& add_worker(std::uint32_t host);
+  /// For a closed worker that has no host any more.
+  void retire(Worker& worker);
+  void report_workers(std::uint32_t service, std::vector<WorkerReport>& reports, Time now);
   void open(Worker& worker, Channel& channel);
   /// Null lifts the limit.
   void limit_rate(std::shared_ptr<RateLimiter> limiter);
@@ -173,6 +177,12 @@ class Service final : public CallTaker {
   /// How many requests from the front of its queue the worker should get now. None, with the worker not
   /// `full`, means that the first is due a wide batch.
   unsigned plan_batch(Worker& worker, Time now);
+  /// The most that it may get now. Requests that cannot meet their deadlines are dropped on the way.
+  unsigned limit_for(Worker& worker, Time now);
+  unsigned keep_deadlines(Worker& worker, unsigned most, Time now);
+  [[nodiscard]] std::optional<Duration> deadline_of(const Request& request) const;
+  void drop_past_deadlines(RequestList& queue, Time now);
+  void read_gauges(Duration longest_queued, Time now);
   /// Drops the requests at the front that are longer than any that the worker's model takes.
   void drop_misfits(RequestList& queue, const Worker& worker);
   void note_staged(const Batch& batch);
@@ -195,6 +205,9 @@ class Service final : public CallTaker {
   /// `queued_` says nothing of one worker's queue, or `max_request` nothing of what fits the rings.
   bool plans_one_by_one_;
   bool admits_one_by_one_;  ///< Each request has its own worker, or its envelope, or its client is looked at.
+  bool has_deadlines_ = false;  ///< Some request in flight may have one.
+  SenderCensus senders_;
+  HostPaces paces_;
   Outbox& outbox_;
 
   std::shared_ptr<RateLimiter> limiter_;

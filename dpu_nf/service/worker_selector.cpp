@@ -6,6 +6,9 @@ Worker& WorkerSelector::add() {
   if (!retired_.empty()) {
     Worker& reused = *retired_.back();
     retired_.pop_back();
+    reused.retired = false;
+    reused.requests = 0;
+    reused.serving = {};
     return reused;
   }
   Worker& worker = workers_.emplace_back();
@@ -61,7 +64,8 @@ void WorkerSelector::suspend(Worker& worker) {
 void WorkerSelector::detach(Worker& worker) {
   worker.channel = nullptr;
   worker.rings = nullptr;
-  worker.suspended = worker.full = worker.has_calls = worker.given_up = false;
+  worker.suspended = worker.full = worker.has_calls = worker.given_up = worker.probes = false;
+  worker.last_at_host = {};
   worker.set_aside = 0;
   worker.allowance = OverloadGuard::kNoLimit;
   update(worker);
@@ -73,7 +77,7 @@ void WorkerSelector::note_batch_finished(Worker& worker) {
   // A link that has failed may still hand over what it read before.
   if (!busy && worker.channel->failure() == nullptr) worker.suspended = false;
   // One that has just made progress is the best bet, and is not napping.
-  place(worker, true);
+  place(worker, worker.pace == Pace::kQuick);
 }
 
 void WorkerSelector::update_all() {

@@ -11,6 +11,14 @@
 
 namespace margay::nf {
 
+/// How a worker's host compares with the service's quickest.
+enum class Pace : std::uint8_t {
+  kQuick,
+  kLagging,   ///< The others go first.
+  kSetAside,  ///< It gets only probes.
+  kSpare,     ///< The same, but the others cannot keep up. It gets a batch when it is idle and they are full.
+};
+
 /// A group's record of one worker. It exists whether or not the worker's host is up.
 struct Worker {
   /// Batches held.
@@ -46,7 +54,16 @@ struct Worker {
   };
   Tick tick;
   std::uint32_t ordinal = 0;  ///< Among its service's workers in the group.
-  unsigned asking = 0;        ///< Its calls that wait for a peer.
+  std::uint32_t share = 0;    ///< Its host's entry in its service's `hosts`.
+  bool retired = false;
+  Pace pace = Pace::kQuick;
+  bool probes = false;      ///< It gets the next request, alone, so that its host is measured anew.
+  Time finished_at;         ///< Of its last batch.
+  Duration last_at_host{};  ///< What that took, with the requests that were in line until its end.
+  unsigned last_in_line = 1;
+  std::uint64_t requests = 0;
+  Duration serving{};
+  unsigned asking = 0;  ///< Its calls that wait for a peer.
 };
 
 /// Chooses which of a service's workers gets a flow, and which gets the next batch.
@@ -59,7 +76,10 @@ class WorkerSelector {
 
   Worker& add();
   /// Keeps a closed worker, which has no host any more, for the next `add`.
-  void retire(Worker& worker) { retired_.push_back(&worker); }
+  void retire(Worker& worker) {
+    worker.retired = true;
+    retired_.push_back(&worker);
+  }
   [[nodiscard]] std::deque<Worker>& all() { return workers_; }
   [[nodiscard]] unsigned open_count() const { return open_count_; }
   /// Whether each worker has a queue of its own.
@@ -98,15 +118,24 @@ class WorkerSelector {
   void update_all();
 
  private:
-  static unsigned rank_of(const RingPair& rings) {
-    return rings.load() == 0 && rings.layout().access.slot_bytes > 0 ? 0 : rings.load() + 1;
+  /// A probe comes first, then the idle workers with express slots, and then all by their loads.
+  [[nodiscard]] std::list<Worker*>& rank_of(const Worker& able) {
+    const unsigned load = able.rings->load();
+    if (able.probes || able.pace >= Pace::kSetAside) [[unlikely]] {
+      if (able.probes && load == 0) return ranks_.front();
+      if (able.pace >= Pace::kSetAside)
+        return ranks_[ranks_.size() - (able.pace == Pace::kSpare && load == 0 ? 2 : 1)];
+    }
+    return ranks_[load == 0 && able.pace == Pace::kQuick && able.rings->layout().access.slot_bytes > 0
+                      ? 1
+                      : load + 2];
   }
   void place(Worker& worker, bool first) {
     // A draining worker still gets what no other can take.
     const bool wanted = by_flow_ ? !worker.waiting.empty() : worker.open || open_count_ == 0;
     const bool able =
         worker.rings != nullptr && !worker.suspended && !worker.full && (!worker.paused || worker.has_calls);
-    std::list<Worker*>& rank = wanted && able ? ranks_[rank_of(*worker.rings)] : ranks_.back();
+    std::list<Worker*>& rank = wanted && able ? rank_of(worker) : ranks_.back();
     rank.splice(first ? rank.begin() : rank.end(), *std::exchange(worker.rank, &rank), worker.place_in_rank);
   }
 
@@ -115,9 +144,8 @@ class WorkerSelector {
   ring::Shape roomiest_;
   std::deque<Worker> workers_;
   std::vector<Worker*> retired_;
-  /// Workers by load, so that the choice costs the same for any number. The idle ones with express slots come
-  /// first, and the last rank cannot take a batch.
-  std::array<std::list<Worker*>, ring::kBatchesPerWorker + 2> ranks_;
+  /// So that the choice costs the same for any number of workers. The last rank cannot take a batch.
+  std::array<std::list<Worker*>, ring::kBatchesPerWorker + 3> ranks_;
   FlowHomes homes_;
 };
 

@@ -6,9 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <span>
 
 #include "config/config.hpp"
+#include "framing/times.hpp"
 
 /// The headers that clients put before a body. The service's port chooses which; nothing is sniffed.
 namespace margay::framing {
@@ -23,6 +25,7 @@ enum class Status : std::uint8_t {
   kHostLost,
   kTimedOut,
   kKernelError,
+  kDeadlinePassed,
 };
 
 enum class Kind : std::uint8_t {
@@ -77,6 +80,42 @@ inline constexpr std::size_t kIdAt = 8;
 /// The flag which says that a request is a service's question, and has a hop count.
 inline constexpr std::byte kHasHops{1};
 inline constexpr unsigned kMaxHops = 8;
+inline constexpr std::byte kHasDeadline{2};
+inline constexpr std::byte kWantsTiming{4};
+/// A deadline's code takes the two bytes that a request has left.
+inline constexpr std::size_t kDeadlineHighAt = kStatusAt;
+inline constexpr std::size_t kDeadlineLowAt = 7;
+
+inline bool has_flag(std::span<const std::byte> request, std::byte flags) {
+  return (request[kFlagsAt] & flags) != std::byte{0};
+}
+inline unsigned deadline_code(std::span<const std::byte> request) {
+  return std::to_integer<unsigned>(request[kDeadlineHighAt]) << 8U |
+         std::to_integer<unsigned>(request[kDeadlineLowAt]);
+}
+/// How long after its arrival a sound request may still be run.
+inline std::optional<Microseconds> deadline_of(std::span<const std::byte> request) {
+  return has_flag(request, kHasDeadline) ? std::optional{time_of(deadline_code(request))} : std::nullopt;
+}
+inline void set_deadline(Header& request, Microseconds deadline) {
+  const unsigned code = code_of(deadline);
+  request[kFlagsAt] |= kHasDeadline;
+  request[kDeadlineHighAt] = static_cast<std::byte>(code >> 8U);
+  request[kDeadlineLowAt] = static_cast<std::byte>(code);
+}
+
+// A good reply to a request with kWantsTiming has two codes in place of the request's options.
+inline void set_timing(Header& reply, Timing timing) {
+  const unsigned codes = code_of(timing.queued) << 12U | code_of(timing.at_host);
+  for (std::size_t i = 0; i < 3; ++i) reply[kFlagsAt + i] = static_cast<std::byte>(codes >> (16 - 8 * i));
+}
+inline std::optional<Timing> timing_of(std::span<const std::byte> reply) {
+  unsigned codes = 0;
+  for (const std::byte digit : reply.subspan(kFlagsAt, 3))
+    codes = codes << 8U | std::to_integer<unsigned>(digit);
+  if (codes == 0) return std::nullopt;
+  return Timing{time_of(codes >> 12U), time_of(codes & kMostTimeCode)};
+}
 
 /// How many services a request has come through.
 inline unsigned hops_of(std::span<const std::byte> request) {
@@ -84,7 +123,11 @@ inline unsigned hops_of(std::span<const std::byte> request) {
 }
 
 [[gnu::noinline]] inline bool has_sound_options(std::span<const std::byte> datagram) {
-  return datagram[kFlagsAt] == kHasHops && hops_of(datagram) <= kMaxHops && datagram[7] == std::byte{0};
+  const unsigned deadline = deadline_code(datagram);
+  return !has_flag(datagram, ~(kHasHops | kHasDeadline | kWantsTiming)) &&
+         hops_of(datagram) <= (has_flag(datagram, kHasHops) ? kMaxHops : 0) &&
+         (has_flag(datagram, kHasDeadline) ? deadline > 0 && deadline <= kMostTimeCode
+                                           : datagram[kDeadlineLowAt] == std::byte{0});
 }
 
 inline Header make_request(std::uint64_t id, unsigned hops = 0) {

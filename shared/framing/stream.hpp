@@ -49,12 +49,13 @@ inline Boundary find_boundary(const config::Service& service, std::span<const st
 class ReplyStart {
  public:
   ReplyStart(const config::Service& service, std::span<const std::byte> request, Status status,
-             std::size_t body_bytes)
+             std::size_t body_bytes, const std::optional<Timing>& timing = std::nullopt)
       : from_{kLengthRoom - prefix_bytes(service)}, to_{kLengthRoom + service.header_bytes} {
     const std::uint32_t length = htobe32(static_cast<std::uint32_t>(service.header_bytes + body_bytes));
     std::memcpy(bytes_.data(), &length, sizeof length);
     Header header{};
     write_reply_header(header, service, request, status, body_bytes);
+    if (timing) native::set_timing(header, *timing);
     std::memcpy(&bytes_[kLengthRoom], header.data(), header.size());
   }
 

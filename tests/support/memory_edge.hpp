@@ -83,6 +83,8 @@ class MemoryEdge : public nf::LateChecksum {
     }
   }
 
+  static IpEndpoint sender_of(nf::MessageHandle handle) { return static_cast<Packet*>(handle)->client; }
+
   void release(std::span<const nf::MessageHandle> handles) {
     for (nf::MessageHandle handle : handles) take(handle);
   }

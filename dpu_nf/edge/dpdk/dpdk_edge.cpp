@@ -165,6 +165,13 @@ std::vector<std::span<std::byte>> DpdkEdge::packet_memory() const {
   return spans;
 }
 
+IpEndpoint DpdkEdge::sender_of(MessageHandle handle) {
+  rte_mbuf& head = *mbuf_of(handle);  // Of a joined datagram, that is its first fragment.
+  const std::optional<IpPacket> ip = read_ip({data_of(head), head.data_len});
+  return ip && ip->payload.size() >= kUdpBytes ? IpEndpoint{ip->source, read16(ip->payload.data())}
+                                               : IpEndpoint{};
+}
+
 MessageHandle DpdkEdge::blank() const {
   rte_mbuf* packet = rte_pktmbuf_alloc(&queue_.frames);
   if (packet != nullptr) packet->vlan_tci = vlan_.value_or(0);

@@ -32,6 +32,7 @@ class DpdkEdge : public LateChecksum {
   void send_or_drop(std::span<const Send> sends) { sender_->send_or_drop(sends); }
   /// All of its frames lie there, but for joined fragments.
   [[nodiscard]] std::vector<std::span<std::byte>> packet_memory() const;
+  static IpEndpoint sender_of(MessageHandle handle);
   [[nodiscard]] MessageHandle blank() const;
   static void release(std::span<const MessageHandle> handles);
 

@@ -38,6 +38,9 @@ class LinuxEdge : public ConfirmedOnArrival {
     sender_.send_or_drop(sends);
     for (const Send& sent : sends) give_back(sent.handle);
   }
+  static IpEndpoint sender_of(MessageHandle handle) {
+    return static_cast<Datagram*>(handle)->path.peer.endpoint();
+  }
   MessageHandle blank() { return &pool_.take(0); }
   void release(std::span<const MessageHandle> handles) {
     for (MessageHandle handle : handles) give_back(handle);

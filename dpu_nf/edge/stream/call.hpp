@@ -14,6 +14,7 @@ struct StreamCall {
 
   /// False once no reply could reach the client.
   [[nodiscard]] bool has_client() const;
+  [[nodiscard]] const IpEndpoint& client() const;
   /// Copies the first `bytes` of a long reply, so that `answer` need copy only the rest.
   void copy_ahead(std::span<const std::byte> body, std::size_t bytes) {
     if (bytes > reply.size()) reply.append(body.first(bytes).subspan(reply.size()), body.size() - bytes);
@@ -31,7 +32,8 @@ struct StreamCall {
   std::uint32_t size = 0;
   std::uint32_t charge = 0;  ///< What it counts for against `backlog_bytes`.
   Time taken_at;
-  bool modest = false;  ///< The service is overloaded, and not by its client.
+  std::optional<framing::Timing> timing;  ///< For its reply, if its client has asked.
+  bool modest = false;                    ///< The service is overloaded, and not by its client.
   bool ended = false;
   bool fatal = false;  ///< Its failure closes the connection.
 };

@@ -35,6 +35,7 @@ class Connection {
   [[nodiscard]] bool finished() const { return !stream_ && calls_ == 0; }
 
   // As in StreamCall.
+  [[nodiscard]] const IpEndpoint& client() const { return pass_.client; }
   [[nodiscard]] bool has_client() const { return !mute_; }
   void answer(StreamCall& call, framing::Status status, std::span<const std::byte> body);
   void fail(StreamCall& call, framing::Status status, bool wants_reply);

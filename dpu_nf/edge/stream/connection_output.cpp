@@ -4,6 +4,8 @@
 namespace margay::nf {
 
 bool StreamCall::has_client() const { return connection->has_client(); }
+const IpEndpoint& StreamCall::client() const { return connection->client(); }
+
 void StreamCall::answer(std::span<const std::byte> body) {
   connection->widen_window(*this);
   connection->answer(*this, framing::Status::kOk, body);
@@ -22,7 +24,7 @@ void Connection::answer(StreamCall& call, framing::Status status, std::span<cons
   constexpr std::size_t kLeastOutput = 1024;
   const auto rest = body.subspan(std::min(call.reply.size(), body.size()));
   const framing::ReplyStart start{commons_.service, call.request.front(), status,
-                                  call.reply.size() + rest.size()};
+                                  call.reply.size() + rest.size(), std::exchange(call.timing, std::nullopt)};
   const bool is_next = !keeps_order() || &call == oldest_;
   ByteChain early{commons_.pool};
   ByteChain& to = is_next ? output_ : early;
