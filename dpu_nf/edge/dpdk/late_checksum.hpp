@@ -26,6 +26,7 @@ struct LateChecksum {
       return sum.sound();
     } else {
       if (message.unconfirmed != 0 && Sum::goes_by_words(body.size())) [[likely]] {
+        copy.claim_ahead(body.size(), to);
         Sum sum{message.unconfirmed};
         if (header_bytes > 0) sum.add(bytes.first(header_bytes));
         return sum.add_and_copy(body, to).sound();

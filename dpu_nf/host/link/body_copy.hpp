@@ -20,6 +20,12 @@ inline constexpr std::uint32_t kPrefetchBytes = 4096;
 
 /// Leaves the body in this core's cache, where its reader gets it soonest.
 struct CachedCopy {
+  /// Admission claims a line for each request, which is enough only for the smallest.
+  [[gnu::always_inline]] static void claim_ahead(std::size_t bytes, std::byte* to) {
+    if (bytes <= std::size_t{2} * ring::kAlignment) return;
+    for (std::size_t at = 0; at < bytes; at += ring::kLineBytes) __builtin_prefetch(to + at + kPrefetchBytes, 1);
+  }
+
   [[gnu::always_inline]] void operator()(std::span<const std::byte> body, std::byte* to) const {
     using ring::kAlignment;
     // For the bodies of the smallest frames, a call would cost more than the copy.
@@ -27,9 +33,7 @@ struct CachedCopy {
       std::memcpy(to, body.data(), kAlignment);
       std::memcpy(to + body.size() - kAlignment, body.last<kAlignment>().data(), kAlignment);
     } else if (!body.empty()) {
-      for (std::size_t at = 0; at < body.size(); at += ring::kLineBytes) {
-        __builtin_prefetch(to + at + kPrefetchBytes, 1);
-      }
+      claim_ahead(body.size(), to);
       std::memcpy(to, body.data(), body.size());
     }
   }
