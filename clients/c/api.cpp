@@ -25,8 +25,13 @@ struct margay_client {
     // A short string lies inside its object, where it is not aligned for every type.
     const bool is_short = outcome.body.size() <= short_body.size();
     if (is_short) outcome.body.copy(short_body.data(), short_body.size());
-    result = {outcome.tag, outcome.status, is_short ? short_body.data() : outcome.body.data(),
-              outcome.body.size(), outcome.error.c_str()};
+    result = {outcome.tag,
+              outcome.status,
+              is_short ? short_body.data() : outcome.body.data(),
+              outcome.body.size(),
+              outcome.error.c_str(),
+              outcome.timing ? outcome.timing->queued.count() : -1,
+              outcome.timing ? outcome.timing->at_host.count() : -1};
     return &result;
   }
 
@@ -45,7 +50,8 @@ static_assert(static_cast<int>(Fault::kNoReply) == MARGAY_NO_REPLY &&
               static_cast<int>(Fault::kInvalid) == MARGAY_INVALID &&
               static_cast<int>(Fault::kSystem) == MARGAY_SYSTEM_ERROR &&
               static_cast<int>(Fault::kQueueFull) == MARGAY_QUEUE_FULL &&
-              static_cast<int>(margay::framing::Status::kKernelError) == MARGAY_KERNEL_ERROR);
+              static_cast<int>(margay::framing::Status::kKernelError) == MARGAY_KERNEL_ERROR &&
+              static_cast<int>(margay::framing::Status::kDeadlinePassed) == MARGAY_DEADLINE_PASSED);
 
 thread_local ErrorText latest_error{};
 
@@ -89,7 +95,7 @@ int blocking(margay_client* client, const margay_result** result, const auto& ca
   });
   if (client != nullptr && status != MARGAY_OK) {
     client->error = latest_error;
-    client->result = {0, status, client->short_body.data(), 0, client->error.data()};
+    client->result = {0, status, client->short_body.data(), 0, client->error.data(), -1, -1};
   }
   if (result != nullptr) *result = client != nullptr ? &client->result : nullptr;
   return status;
@@ -114,6 +120,26 @@ int margay_client_close(margay_client* client) {
   const std::unique_ptr<margay_client> owned{client};
   return guarded([&] {
     if (owned) owned->core.finish(after(1000));
+    return MARGAY_OK;
+  });
+}
+
+int margay_client_set_deadline_us(margay_client* client, int64_t deadline_us) {
+  return guarded([&] {
+    margay::client::Client& core = required(client, "client").core;
+    if (deadline_us == 0)
+      throw Failure{Fault::kInvalid, "no request can meet a deadline of 0; give -1 for none"};
+    margay::client::Extras extras{.deadline = std::nullopt, .timing = core.extras().timing};
+    if (deadline_us > 0) extras.deadline.emplace(deadline_us);
+    core.set_extras(extras);
+    return MARGAY_OK;
+  });
+}
+
+int margay_client_set_timing(margay_client* client, int wanted) {
+  return guarded([&] {
+    margay::client::Client& core = required(client, "client").core;
+    core.set_extras({.deadline = core.extras().deadline, .timing = wanted != 0});
     return MARGAY_OK;
   });
 }

@@ -31,8 +31,11 @@ class Blocking:
     def call(self, body, **keys):
         return self._run(self._client.call(body, **keys))
 
-    def send(self, body):
-        return self._run(self._client.send(body))
+    def timed_call(self, body, **keys):
+        return self._run(self._client.timed_call(body, **keys))
+
+    def send(self, body, **keys):
+        return self._run(self._client.send(body, **keys))
 
     def map(self, bodies, **keys):
         replies = self._client.map(bodies, **keys)

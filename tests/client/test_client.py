@@ -122,7 +122,8 @@ def test_a_body_must_be_a_buffer(client, body):
         (5, margay.HostLost),
         (6, margay.TimedOut),
         (7, margay.KernelError),
-        (8, margay.UnknownStatus),
+        (8, margay.DeadlinePassed),
+        (9, margay.UnknownStatus),
         (255, margay.UnknownStatus),
     ],
 )

@@ -33,9 +33,9 @@ def test_it_exports_what_its_header_declares_and_needs_few_libraries():
 
 def test_every_status_of_the_header_has_its_name():
     statuses = re.findall(r"MARGAY_(\w+) = (-?\d+)", HEADER.read_text())
-    assert len(statuses) == 15
+    assert len(statuses) == 16
     assert [name_of(int(number)) for _, number in statuses] == [name.lower() for name, _ in statuses]
-    assert {name_of(number) for number in (8, -8, -(2**31))} == {"unknown"}
+    assert {name_of(number) for number in (9, -8, -(2**31))} == {"unknown"}
 
 
 def test_a_real_margay_is_called_on_each_transport_and_family(site):

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import random
 import select
-from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from typing import NamedTuple
 
 from rig import programs
@@ -22,6 +22,8 @@ class _Result(ctypes.Structure):
         ("body", c_void_p),
         ("size", c_size_t),
         ("error", c_char_p),
+        ("queued_us", c_int64),
+        ("at_host_us", c_int64),
     )
 
 
@@ -33,6 +35,8 @@ def function(name):
     found.restype, *found.argtypes = {
         "open": [c_int, c_char_p, c_int, POINTER(c_void_p)],
         "close": [c_int, c_void_p],
+        "set_deadline_us": [c_int, c_void_p, c_int64],
+        "set_timing": [c_int, c_void_p, c_int],
         "call": [c_int, *request, result],
         "send": [c_int, *request],
         "submit": [c_int, *request, c_uint64],
@@ -64,13 +68,22 @@ class Result(NamedTuple):
     status: str
     body: bytes
     error: str
+    queued_us: int = -1
+    at_host_us: int = -1
 
     @classmethod
     def copied(cls, pointer):
         result = pointer.contents
         assert result.body % 16 == 0
         body = ctypes.string_at(result.body, result.size)
-        return cls(result.tag, name_of(result.status), body, result.error.decode())
+        return cls(
+            result.tag,
+            name_of(result.status),
+            body,
+            result.error.decode(),
+            result.queued_us,
+            result.at_host_us,
+        )
 
 
 class CClient:
@@ -88,14 +101,23 @@ class CClient:
         handle, self.handle = self.handle, None
         checked(function("close")(handle))
 
+    def set_deadline_us(self, deadline_us):
+        checked(function("set_deadline_us")(self.handle, deadline_us))
+
+    def set_timing(self, wanted):
+        checked(function("set_timing")(self.handle, wanted))
+
     def call(self, body, timeout_ms=PATIENCE_MS):
+        return self.result_of(body, timeout_ms).body
+
+    def result_of(self, body, timeout_ms=PATIENCE_MS):
         pointer = POINTER(_Result)()
         status = function("call")(self.handle, body, len(body), timeout_ms, byref(pointer))
         result = Result.copied(pointer)
         error = function("error")().decode() if status else ""
         assert (result.status, result.error) == (name_of(status), error)
         checked(status)
-        return result.body
+        return result
 
     def send(self, body, timeout_ms=PATIENCE_MS):
         checked(function("send")(self.handle, body, len(body), timeout_ms))

@@ -14,6 +14,11 @@ Outcome outcome_of(const Failure& failure) {
 Client::Client(const Destination& destination, Time deadline)
     : destination_{destination}, channel_{open_channel(destination, deadline)} {}
 
+void Client::set_extras(const Extras& extras) {
+  extras_ = extras;
+  has_asked_for_timing_ |= extras.timing;
+}
+
 Outcome Client::call(std::string_view body, Time deadline) {
   return finish_call(body, {std::nullopt, deadline});
 }
@@ -43,7 +48,7 @@ void Client::send(std::string_view body, Time deadline, bool one_way) {
   check_room_for(body);
   failure_.reset();
   has_unconfirmed_sends_ = true;
-  transmit(request_header(destination_, next_id_++, body.size(), one_way), body);
+  transmit(request_header(destination_, next_id_++, body.size(), one_way, extras_), body);
   work();  // Over loopback, Linux knows of a closed port as soon as the datagram is sent.
   while (!failure_ && channel_->unsent() > 0) {
     if (Clock::now() >= deadline)
@@ -100,10 +105,10 @@ void Client::start(std::string_view body, const Request& request) {
   check_room_for(body);
   const std::uint64_t id = next_id_++;
   deadlines_.emplace(request.deadline, id);
-  open_.emplace(id, request);
+  open_.emplace(id, request).first->second.has_extras = !request.for_description && extras_.any();
   ++replies_owed_;
   transmit(request.for_description ? description_header(destination_, id)
-                                   : request_header(destination_, id, body.size(), false),
+                                   : request_header(destination_, id, body.size(), false, extras_),
            body);
 }
 
@@ -151,7 +156,7 @@ bool Client::exchange() {
 }
 
 void Client::take_reply(std::string_view message) {
-  const std::optional<Reply> reply = parse_reply(destination_, message);
+  const std::optional<Reply> reply = parse_reply(destination_, message, has_asked_for_timing_);
   if (!reply && destination_.is_connected()) {
     throw Failure{Fault::kDisconnected, "what came from {} was no reply, so check the port and the framing",
                   name_of(destination_)};
@@ -161,14 +166,17 @@ void Client::take_reply(std::string_view message) {
   if (request == open_.end()) {
     heard_stray_ = true;
   } else if (reply->status == framing::Status::kOk) {
-    end(request, {.body = std::string{reply->body}, .error = {}});
+    end(request, {.body = std::string{reply->body}, .error = {}, .timing = reply->timing});
   } else {
-    end(request, {.status = static_cast<int>(reply->status), .body = {}, .error = explain(reply->status)});
+    std::string error = explain(reply->status);
+    if (reply->status == framing::Status::kBadRequest && request->second.has_extras)
+      error += fmt::format(". Also, {}", kExtrasHint);
+    end(request, {.status = static_cast<int>(reply->status), .body = {}, .error = std::move(error)});
   }
 }
 
 void Client::end(Requests::iterator request, Outcome outcome) {
-  const auto& [tag, deadline, for_description] = request->second;
+  const auto& [tag, deadline, for_description, has_extras] = request->second;
   outcome.tag = tag.value_or(0);
   if (tag) {
     ended_.push_back(std::move(outcome));

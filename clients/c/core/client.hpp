@@ -18,6 +18,7 @@ struct Outcome {
   int status = 0;  ///< A framing::Status, or a Fault.
   std::string body;
   std::string error;  ///< Empty if the status is 0.
+  std::optional<framing::Timing> timing{};
 };
 
 /// Sends requests to one service, and sees to it that each ends once: by its reply, its deadline or the
@@ -30,6 +31,10 @@ class Client {
   static constexpr std::size_t kMostQueued = std::size_t{64} << 20U;
 
   Client(const Destination& destination, Time deadline);
+
+  /// For the requests that are made from now on, but for those of `describe`.
+  void set_extras(const Extras& extras);
+  [[nodiscard]] const Extras& extras() const { return extras_; }
 
   /// Outcomes of submitted requests that come meanwhile are kept for `poll`.
   [[nodiscard]] Outcome call(std::string_view body, Time deadline);
@@ -57,6 +62,7 @@ class Client {
     std::optional<std::uint64_t> tag;  ///< None for that of `call`.
     Time deadline;
     bool for_description = false;
+    bool has_extras = false;
   };
   using Requests = std::map<std::uint64_t, Request>;
 
@@ -84,6 +90,7 @@ class Client {
   void set_doorbell();
 
   Destination destination_;
+  Extras extras_;
   std::unique_ptr<Channel> channel_;  ///< Null once its connection has ended.
   std::optional<Failure> failure_;    ///< The channel's latest.
   std::uint64_t next_id_ = random_id();
@@ -95,6 +102,7 @@ class Client {
   std::int64_t replies_owed_ = 0;  ///< On a connection, also to requests that have timed out.
   bool has_unconfirmed_sends_ = false;
   bool heard_stray_ = false;
+  bool has_asked_for_timing_ = false;  ///< Ever, since a reply may outlast its request.
 };
 
 }  // namespace margay::client

@@ -31,9 +31,10 @@ bool is_sockperf_reply(const framing::Header& header, std::size_t message_bytes)
          be32toh(get<std::uint32_t>(header, sockperf::kLengthAt)) == message_bytes;
 }
 
-bool is_native_reply(const framing::Header& header, Status status) {
+bool is_native_reply(const framing::Header& header, Status status, bool has_timing) {
   framing::Header sound = header;
   native::make_reply(sound, status);
+  if (has_timing) std::copy(&header[native::kFlagsAt], &header[native::kIdAt], &sound[native::kFlagsAt]);
   return header[0] == std::byte{'M'} && header[1] == std::byte{'G'} && header == sound;
 }
 
@@ -53,6 +54,8 @@ const char* meaning_of(Status status) {
       return "the service's timeout passed, and the request may have run";
     case Status::kKernelError:
       return "the kernel failed on it";
+    case Status::kDeadlinePassed:
+      return "no worker could answer within the request's deadline";
     default:
       return "a failure that this version does not know";
   }
@@ -66,8 +69,8 @@ std::uint64_t random_id() {
   return id >> 2;  // Room to count up.
 }
 
-framing::Header request_header(const Destination& to, std::uint64_t id, std::size_t body_bytes,
-                               bool one_way) {
+framing::Header request_header(const Destination& to, std::uint64_t id, std::size_t body_bytes, bool one_way,
+                               const Extras& extras) {
   framing::Header header{};
   put(header, id_at(to.framing), htobe64(id));
   if (to.framing == Framing::kSockperf) {
@@ -78,6 +81,8 @@ framing::Header request_header(const Destination& to, std::uint64_t id, std::siz
     header[1] = std::byte{'G'};
     header[native::kVersionAt] = native::kVersion;
     header[native::kKindAt] = one_way ? native::kOneWay : native::kRequest;
+    if (extras.deadline) native::set_deadline(header, *extras.deadline);
+    if (extras.timing && !one_way) header[native::kFlagsAt] |= native::kWantsTiming;
   }
   return header;
 }
@@ -88,7 +93,7 @@ framing::Header description_header(const Destination& to, std::uint64_t id) {
   return header;
 }
 
-std::optional<Reply> parse_reply(const Destination& from, std::string_view message) {
+std::optional<Reply> parse_reply(const Destination& from, std::string_view message, bool may_have_timing) {
   if (message.size() < from.header_bytes) return std::nullopt;
   Reply reply{.id = std::nullopt, .body = message.substr(from.header_bytes)};
   if (from.framing == Framing::kRaw) return reply;
@@ -100,7 +105,8 @@ std::optional<Reply> parse_reply(const Destination& from, std::string_view messa
     if (!is_sockperf_reply(header, message.size())) return std::nullopt;
   } else {
     reply.status = static_cast<Status>(header[native::kStatusAt]);
-    if (!is_native_reply(header, reply.status)) return std::nullopt;
+    if (may_have_timing && reply.status == Status::kOk) reply.timing = native::timing_of(header);
+    if (!is_native_reply(header, reply.status, reply.timing.has_value())) return std::nullopt;
   }
   return reply;
 }

@@ -11,6 +11,7 @@ from ._errors import (
     BadRequest,
     Busy,
     ConnectionLost,
+    DeadlinePassed,
     Error,
     HostLost,
     KernelError,
@@ -22,6 +23,7 @@ from ._errors import (
     TooLarge,
     UnknownStatus,
 )
+from ._times import TimedReply
 
 __all__ = [
     "AsyncClient",
@@ -29,6 +31,7 @@ __all__ = [
     "Busy",
     "Client",
     "ConnectionLost",
+    "DeadlinePassed",
     "Description",
     "Error",
     "HostLost",
@@ -39,6 +42,7 @@ __all__ = [
     "StatusError",
     "Tensor",
     "TimedOut",
+    "TimedReply",
     "TooLarge",
     "UnknownStatus",
 ]

@@ -6,12 +6,13 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable, Iterator
-from typing import Any, Literal, overload
+from typing import Any, Literal, cast, overload
 
 from ._channel import DESCRIBE, LINGER_S, ONE_WAY, REQUEST
 from ._description import Description, description_from
 from ._errors import Error, TooLarge
 from ._request import Buffer, Request, checked_timeout, checked_window, reply_or_raise, to_yield
+from ._times import TimedReply, checked_deadline
 from ._transports import Transport, open_channel
 
 # Then the loop's other tasks get their turn.
@@ -29,8 +30,17 @@ class AsyncClient:
     `timeout` counts from when a request is made. Cancelling a request leaves the others unharmed.
     """
 
-    def __init__(self, host: str, port: int, *, transport: Transport = "udp", timeout: float = 6.0) -> None:
+    def __init__(
+        self,
+        host: str,
+        port: int,
+        *,
+        transport: Transport = "udp",
+        timeout: float = 6.0,
+        deadline: float | None = None,
+    ) -> None:
         self._timeout = checked_timeout(timeout)
+        self._deadline = checked_deadline(deadline)
         self._description: Description | None = None
         self._channel = open_channel(host, port, transport, paced=True)
         self._channel.before_closing_socket = self._unwatch
@@ -53,18 +63,28 @@ class AsyncClient:
         finally:
             self._channel.close()
 
-    async def call(self, body: Buffer, *, timeout: float | None = None) -> bytes:
+    async def call(
+        self, body: Buffer, *, timeout: float | None = None, deadline: float | None = None
+    ) -> bytes:
         """Sends one request and returns the reply's body, or raises a `margay.Error`."""
-        return reply_or_raise(await self._start(body, self._timeout_or_default(timeout)))
+        limits = self._timeout_or_default(timeout), self._deadline_or_default(deadline)
+        return reply_or_raise(await self._start(body, *limits))
 
-    async def send(self, body: Buffer) -> None:
+    async def timed_call(
+        self, body: Buffer, *, timeout: float | None = None, deadline: float | None = None
+    ) -> TimedReply:
+        """As `call`, but the reply also says how long the request was `queued`, and `at_host`."""
+        limits = self._timeout_or_default(timeout), self._deadline_or_default(deadline)
+        return cast("TimedReply", reply_or_raise(await self._start(body, *limits, timing=True)))
+
+    async def send(self, body: Buffer, *, deadline: float | None = None) -> None:
         """Sends a one-way request: the kernel runs and nothing is returned, not even a failure."""
-        reply_or_raise(await self._start(body, self._timeout, ONE_WAY))
+        reply_or_raise(await self._start(body, self._timeout, self._deadline_or_default(deadline), ONE_WAY))
 
     async def describe(self, *, timeout: float | None = None) -> Description:
         """Asks the service for its inputs and outputs. `infer` uses the latest answer."""
         for padding in self._channel.description_paddings:
-            outcome = await self._start(bytes(padding), self._timeout_or_default(timeout), DESCRIBE)
+            outcome = await self._start(bytes(padding), self._timeout_or_default(timeout), None, DESCRIBE)
             if not isinstance(outcome, TooLarge):
                 break
         self._description = description_from(outcome)
@@ -87,6 +107,7 @@ class AsyncClient:
         *,
         window: int = ...,
         timeout: float | None = ...,
+        deadline: float | None = ...,
         return_exceptions: Literal[False] = ...,
     ) -> AsyncGenerator[bytes, None]: ...
 
@@ -97,6 +118,7 @@ class AsyncClient:
         *,
         window: int = ...,
         timeout: float | None = ...,
+        deadline: float | None = ...,
         return_exceptions: bool,
     ) -> AsyncGenerator[bytes | Error, None]: ...
 
@@ -106,22 +128,32 @@ class AsyncClient:
         *,
         window: int = 32,
         timeout: float | None = None,
+        deadline: float | None = None,
         return_exceptions: bool = False,
     ) -> AsyncGenerator[bytes | Error, None]:
         """As `Client.map`, for `async for`. The bodies may come from an asynchronous iterable too."""
         # Not itself a generator, so that bad arguments raise at the call.
         source = bodies if isinstance(bodies, AsyncIterable) else one_by_one(iter(bodies))
         return self._pipeline(
-            source, checked_window(window), self._timeout_or_default(timeout), return_exceptions
+            source,
+            checked_window(window),
+            self._timeout_or_default(timeout),
+            self._deadline_or_default(deadline),
+            return_exceptions,
         )
 
     async def _pipeline(
-        self, bodies: AsyncIterable[Buffer], window: int, timeout: float, return_exceptions: bool
+        self,
+        bodies: AsyncIterable[Buffer],
+        window: int,
+        timeout: float,
+        deadline: float | None,
+        return_exceptions: bool,
     ) -> AsyncGenerator[bytes | Error, None]:
         sent: deque[asyncio.Future[bytes | Exception]] = deque()
         try:
             async for body in bodies:
-                sent.append(self._start(body, timeout))
+                sent.append(self._start(body, timeout, deadline))
                 while sent and (len(sent) >= window or self._channel.is_full()):
                     yield to_yield(await sent.popleft(), return_exceptions)
             while sent:
@@ -133,13 +165,24 @@ class AsyncClient:
     def _timeout_or_default(self, timeout: float | None) -> float:
         return self._timeout if timeout is None else checked_timeout(timeout)
 
-    def _start(self, body: Buffer, timeout: float, kind: int = REQUEST) -> asyncio.Future[bytes | Exception]:
+    def _deadline_or_default(self, deadline: float | None) -> float | None:
+        return self._deadline if deadline is None else checked_deadline(deadline)
+
+    def _start(
+        self,
+        body: Buffer,
+        timeout: float,
+        deadline: float | None,
+        kind: int = REQUEST,
+        *,
+        timing: bool = False,
+    ) -> asyncio.Future[bytes | Exception]:
         """A failure is the future's result too, so that asyncio does not warn of one that nobody awaits."""
         loop = asyncio.get_running_loop()
         if loop is not self._loop:
             self._unwatch()
             self._loop = loop
-        request = self._channel.submit(body, timeout, kind=kind)
+        request = self._channel.submit(body, timeout, kind=kind, deadline=deadline, timing=timing)
         self._watch()
         future: asyncio.Future[bytes | Exception] = loop.create_future()
         if request.outcome is not None:

@@ -17,9 +17,10 @@ from typing import Any
 
 from ._errors import NoReply, Refused, TooLarge, error_for
 from ._request import Buffer, Request
+from ._times import options_for, timed_reply
 
-HEADER = struct.Struct(">2sBBB3sQ")  # magic, version, kind, status, reserved, request id
-MAGIC, VERSION, RESERVED = b"MG", 1, bytes(3)
+HEADER = struct.Struct(">2sBBB3sQ")  # magic, version, kind, status, options or timing, request id
+MAGIC, VERSION, NO_TIMING = b"MG", 1, bytes(3)
 LINGER_S = 1.0
 REQUEST, REPLY, ONE_WAY, DESCRIBE = range(4)
 
@@ -56,8 +57,17 @@ class Channel(ABC):
         self._queue: deque[Request] = deque()
         self._unanswered: dict[int, Request] = {}
         self._closed = False
+        self._has_asked_for_timing = False
 
-    def submit(self, body: Buffer, timeout: float, *, kind: int = REQUEST) -> Request:
+    def submit(
+        self,
+        body: Buffer,
+        timeout: float,
+        *,
+        kind: int = REQUEST,
+        deadline: float | None = None,
+        timing: bool = False,
+    ) -> Request:
         """Copies the body, and sends as much as the socket takes now."""
         if self._closed:
             raise self._closure()
@@ -65,13 +75,14 @@ class Channel(ABC):
         if self._is_group and not one_way:
             raise ValueError(f"{self._peer} is a multicast group, which never answers its caller; use send()")
         self._last_id += 1
-        request = Request(self._last_id, one_way, timeout)
+        request = Request(self._last_id, one_way, timeout, deadline is not None or timing, timing)
+        self._has_asked_for_timing |= timing
         with memoryview(body) as view:
             if view.nbytes > (most := self.max_message_bytes - HEADER.size):
                 why = f"a body of {view.nbytes} bytes does not fit {self.message_name}; the most is {most}"
                 request.settle(TooLarge(f"{self._peer}: {why}"))
                 return request
-            header = HEADER.pack(MAGIC, VERSION, kind, 0, RESERVED, request.id)
+            header = HEADER.pack(MAGIC, VERSION, kind, *options_for(deadline, timing), request.id)
             by_rows = view if view.c_contiguous else view.tobytes()
             request.unsent = b"".join((self._prefix(HEADER.size + view.nbytes), header, by_rows))
         self._enqueue(request)
@@ -140,11 +151,19 @@ class Channel(ABC):
         """Settles the request that a message answers, if it still waits. False if the message is no reply."""
         if len(message) < HEADER.size:
             return False
-        magic, version, kind, status, reserved, request_id = HEADER.unpack_from(message)
-        if (magic, version, kind, reserved) != (MAGIC, VERSION, REPLY, RESERVED):
+        magic, version, kind, status, timing, request_id = HEADER.unpack_from(message)
+        if (magic, version, kind) != (MAGIC, VERSION, REPLY):
+            return False
+        # A reply may outlast its request, so this cannot go by the request.
+        if timing != NO_TIMING and (status or not self._has_asked_for_timing):
             return False
         if request := self._unanswered.pop(request_id, None):
-            request.settle(error_for(status, self._peer) if status else bytes(message[HEADER.size :]))
+            if status:
+                request.settle(error_for(status, self._peer, request.has_options))
+            elif request.wants_timing:
+                request.settle(timed_reply(message[HEADER.size :], timing))
+            else:
+                request.settle(bytes(message[HEADER.size :]))
         return True
 
     def _take_all(self) -> list[Request]:

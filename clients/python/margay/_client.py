@@ -7,12 +7,13 @@ import socket
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, overload
+from typing import Any, Literal, cast, overload
 
 from ._channel import DESCRIBE, LINGER_S, ONE_WAY, REQUEST
 from ._description import Description, description_from
 from ._errors import Error, TooLarge
 from ._request import Buffer, Request, checked_timeout, checked_window, reply_or_raise, to_yield
+from ._times import TimedReply, checked_deadline
 from ._transports import Transport, open_channel
 
 # poll() takes its milliseconds as an int.
@@ -34,10 +35,21 @@ class Client:
     `host` is an IPv4 or IPv6 address, or a name. `timeout` is in seconds from the sending of each request.
     The default outlasts a service's default of 5, so that the service's own verdict arrives first. Over TCP
     it connects whenever a request finds no connection. No request is ever sent twice.
+
+    With a `deadline`, in seconds from its arrival, the service refuses what it cannot answer in time.
     """
 
-    def __init__(self, host: str, port: int, *, transport: Transport = "udp", timeout: float = 6.0) -> None:
+    def __init__(
+        self,
+        host: str,
+        port: int,
+        *,
+        transport: Transport = "udp",
+        timeout: float = 6.0,
+        deadline: float | None = None,
+    ) -> None:
         self._timeout = checked_timeout(timeout)
+        self._deadline = checked_deadline(deadline)
         self._description: Description | None = None
         self._channel = open_channel(host, port, transport, paced=False)
         self._seconds_waited = 0.0
@@ -62,18 +74,30 @@ class Client:
         finally:
             self._channel.close()
 
-    def call(self, body: Buffer, *, timeout: float | None = None) -> bytes:
+    def call(self, body: Buffer, *, timeout: float | None = None, deadline: float | None = None) -> bytes:
         """Sends one request and returns the reply's body, or raises a `margay.Error`."""
-        return reply_or_raise(self._finish(self._start(body, self._timeout_or_default(timeout))))
+        limits = self._timeout_or_default(timeout), self._deadline_or_default(deadline)
+        return reply_or_raise(self._finish(self._start(body, *limits)))
 
-    def send(self, body: Buffer) -> None:
+    def timed_call(
+        self, body: Buffer, *, timeout: float | None = None, deadline: float | None = None
+    ) -> TimedReply:
+        """As `call`, but the reply also says how long the request was `queued`, and `at_host`."""
+        limits = self._timeout_or_default(timeout), self._deadline_or_default(deadline)
+        return cast("TimedReply", reply_or_raise(self._finish(self._start(body, *limits, timing=True))))
+
+    def send(self, body: Buffer, *, deadline: float | None = None) -> None:
         """Sends a one-way request: the kernel runs and nothing is returned, not even a failure."""
-        reply_or_raise(self._finish(self._start(body, self._timeout, ONE_WAY)))
+        reply_or_raise(
+            self._finish(self._start(body, self._timeout, self._deadline_or_default(deadline), ONE_WAY))
+        )
 
     def describe(self, *, timeout: float | None = None) -> Description:
         """Asks the service for its inputs and outputs. `infer` uses the latest answer."""
         for padding in self._channel.description_paddings:
-            outcome = self._finish(self._start(bytes(padding), self._timeout_or_default(timeout), DESCRIBE))
+            outcome = self._finish(
+                self._start(bytes(padding), self._timeout_or_default(timeout), None, DESCRIBE)
+            )
             if not isinstance(outcome, TooLarge):
                 break
         self._description = description_from(outcome)
@@ -96,6 +120,7 @@ class Client:
         *,
         window: int = ...,
         timeout: float | None = ...,
+        deadline: float | None = ...,
         return_exceptions: Literal[False] = ...,
     ) -> Iterator[bytes]: ...
 
@@ -106,6 +131,7 @@ class Client:
         *,
         window: int = ...,
         timeout: float | None = ...,
+        deadline: float | None = ...,
         return_exceptions: bool,
     ) -> Iterator[bytes | Error]: ...
 
@@ -115,6 +141,7 @@ class Client:
         *,
         window: int = 32,
         timeout: float | None = None,
+        deadline: float | None = None,
         return_exceptions: bool = False,
     ) -> Iterator[bytes | Error]:
         """Lazily yields the reply to each body, in order, sending at most `window` requests ahead.
@@ -124,17 +151,26 @@ class Client:
         """
         # Not itself a generator, so that bad arguments raise at the call.
         return self._pipeline(
-            iter(bodies), checked_window(window), self._timeout_or_default(timeout), return_exceptions
+            iter(bodies),
+            checked_window(window),
+            self._timeout_or_default(timeout),
+            self._deadline_or_default(deadline),
+            return_exceptions,
         )
 
     def _pipeline(
-        self, bodies: Iterator[Buffer], window: int, timeout: float, return_exceptions: bool
+        self,
+        bodies: Iterator[Buffer],
+        window: int,
+        timeout: float,
+        deadline: float | None,
+        return_exceptions: bool,
     ) -> Iterator[bytes | Error]:
         sent: deque[Request] = deque()
         self._channel.make_room(window)
         try:
             for body in bodies:
-                sent.append(self._start(body, timeout))
+                sent.append(self._start(body, timeout, deadline))
                 # The caller hears that the service is out of reach before more bodies are taken.
                 failed = isinstance(sent[-1].outcome, OSError)
                 while sent and (failed or len(sent) >= window or self._channel.is_full()):
@@ -148,14 +184,25 @@ class Client:
     def _timeout_or_default(self, timeout: float | None) -> float:
         return self._timeout if timeout is None else checked_timeout(timeout)
 
+    def _deadline_or_default(self, deadline: float | None) -> float | None:
+        return self._deadline if deadline is None else checked_deadline(deadline)
+
     def _now(self) -> float:
         """A reply that cannot arrive while the caller is busy must not time out for that."""
         return time.monotonic() if self._channel.replies_arrive_unread else self._seconds_waited
 
-    def _start(self, body: Buffer, timeout: float, kind: int = REQUEST) -> Request:
+    def _start(
+        self,
+        body: Buffer,
+        timeout: float,
+        deadline: float | None,
+        kind: int = REQUEST,
+        *,
+        timing: bool = False,
+    ) -> Request:
         """Returns once all of it is sent, so that the server is not left with half while the caller works."""
-        request = self._channel.submit(body, timeout, kind=kind)
-        request.deadline = self._now() + timeout
+        request = self._channel.submit(body, timeout, kind=kind, deadline=deadline, timing=timing)
+        request.expires_at = self._now() + timeout
         try:
             while request.unsent:
                 self._step(request)
@@ -174,7 +221,7 @@ class Client:
 
     def _step(self, request: Request) -> None:
         """Reads while it writes, since the server stops reading from a client that does not."""
-        channel, remaining = self._channel, request.deadline - self._now()
+        channel, remaining = self._channel, request.expires_at - self._now()
         if remaining <= 0 or not channel.socket:
             channel.expire(request)
             return

@@ -69,6 +69,12 @@ class KernelError(StatusError):
     status = 7
 
 
+class DeadlinePassed(StatusError):
+    """No worker could answer within the request's deadline, so it was not run."""
+
+    status = 8
+
+
 class UnknownStatus(StatusError):
     """The service gave a status that is newer than this client."""
 
@@ -87,12 +93,15 @@ _FAILURES = {
         (HostLost, "the host was lost while it held the request"),
         (TimedOut, "the request outlasted the service's timeout"),
         (KernelError, "the kernel failed on the request"),
+        (DeadlinePassed, "no worker could answer within the request's deadline"),
     ]
 }
 
 
-def error_for(status: int, peer: str) -> StatusError:
+def error_for(status: int, peer: str, has_options: bool) -> StatusError:
     kind, text = _FAILURES.get(status, (UnknownStatus, f"unknown status {status}; upgrade this client"))
+    if kind is BadRequest and has_options:
+        text += ". Also, margay-nf 0.1.0 refuses every request that has a deadline or asks for timing"
     error = kind(f"{peer}: {text}")
     error.status = status
     return error

@@ -19,7 +19,9 @@ class Request:
     id: int
     one_way: bool
     timeout: float
-    deadline: float = 0
+    has_options: bool = False
+    wants_timing: bool = False
+    expires_at: float = 0
     unsent: bytes | memoryview = b""
     """It is in its channel's queue for exactly as long as this is not empty."""
     outcome: bytes | Exception | None = None

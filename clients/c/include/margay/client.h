@@ -2,7 +2,8 @@
  * docs/c-client.md. Build with `pkg-config --cflags --libs margay-client`.
  *
  * Use a client from one thread at a time. The library starts no thread and raises no signal, so requests
- * move only during its calls. A time is in milliseconds, and one that is negative has no limit. */
+ * move only during its calls. A time is in milliseconds unless its name ends in _us, and one that is
+ * negative has no limit. */
 #ifndef MARGAY_CLIENT_H
 #define MARGAY_CLIENT_H
 
@@ -25,6 +26,7 @@ enum {
   MARGAY_HOST_LOST = 5,
   MARGAY_TIMED_OUT = 6, /* The service's own timeout passed. */
   MARGAY_KERNEL_ERROR = 7,
+  MARGAY_DEADLINE_PASSED = 8, /* See margay_client_set_deadline_us. */
 
   /* The library reports these. */
   MARGAY_NO_REPLY = -1,     /* The caller's timeout passed. */
@@ -46,6 +48,9 @@ typedef struct margay_result { /* NOLINT(modernize-use-using) */
   const void* body; /* The reply, aligned for any type. Never null. */
   size_t size;
   const char* error; /* The cause of a failure, or "". */
+  /* In microseconds. Both are -1, unless the request asked for timing and succeeded. */
+  int64_t queued_us;  /* From its arrival at margay-nf until it was given to a worker. */
+  int64_t at_host_us; /* From then until its reply had been read back. */
 } margay_result;
 
 /* `target` is HOST:PORT for UDP, tcp://HOST:PORT or rdma://HOST:PORT. An IPv6 address goes in brackets.
@@ -55,6 +60,15 @@ int margay_client_open(const char* target, int timeout_ms, margay_client** clien
 /* Abandons the requests that are open. It waits for up to a second if one-way requests are still on their
  * way, and then tells whether they arrived. The client is freed in any case, and may be null. */
 int margay_client_close(margay_client* client);
+
+/* Gives each later request a deadline, which counts from its arrival at margay-nf. One that no worker can
+ * answer by then is not run, and ends as MARGAY_DEADLINE_PASSED. A new client has none, and 0 is invalid.
+ * margay-nf 0.1.0 answers a request that has one with MARGAY_BAD_REQUEST. */
+int margay_client_set_deadline_us(margay_client* client, int64_t deadline_us);
+
+/* Unless `wanted` is 0, each later request asks where its time went, and its result says. A new client does
+ * not ask. margay-nf 0.1.0 answers a request that does with MARGAY_BAD_REQUEST. */
+int margay_client_set_timing(margay_client* client, int wanted);
 
 /* Sends a request, waits for its end, and returns its status. `result` may be null. Otherwise *result is
  * set whatever the status is, unless `client` is null. `body` may be that of the previous result. */
