@@ -60,16 +60,28 @@ const char* causes_of_silence(const Target& target, bool heard_something) {
                "reply longer than its request";
 }
 
+/// On standard error, so that standard output has only the reply.
+void print_timing(Duration round_trip, const framing::Timing& timing) {
+  using client::time_text;
+  fmt::print(stderr, "took {}: {} queued, {} at the host, {} elsewhere\n", time_text(round_trip),
+             time_text(timing.queued), time_text(timing.at_host),
+             time_text(client::time_elsewhere(round_trip, timing)));
+}
+
 /// Returns the reply, if one is awaited.
-std::optional<std::string> ask(const Target& target, std::string_view body, Duration limit) {
+std::optional<std::string> ask(const Target& target, const client::Extras& extras, std::string_view body,
+                               Duration limit) {
   const Time deadline = Clock::now() + limit;
   client::Client client{target, deadline};
+  client.set_extras(extras);
   if (!target.awaits_reply()) {
     client.send(body, deadline, target.one_way);
     client.finish(deadline);
     return std::nullopt;
   }
+  const Time sent = Clock::now();
   client::Outcome outcome = client.call(body, deadline);
+  if (outcome.timing) print_timing(Clock::now() - sent, *outcome.timing);
   if (outcome.status == 0) return std::move(outcome.body);
   if (outcome.status > 0) throw Error{"{}", outcome.error};
   const auto fault = static_cast<client::Fault>(outcome.status);
@@ -98,13 +110,14 @@ void print_reply(const std::string& reply, const Options& options, const model::
 void run(const Options& typed) {
   const Options options = with_lone_word_placed(typed);
   const Target target = client::resolve(options.target);
+  const client::Extras extras = client::extras_for(options.extras, target);
   const Duration timeout = config::time_option("--timeout", options.timeout);
   const model::Description service = tensors_for(options, target, timeout);
   const std::string body = body_of(options, target, service);
   client::check_fits(target, body.size(), "the body");
 
   try {
-    if (const auto reply = ask(target, body, timeout)) print_reply(*reply, options, service);
+    if (const auto reply = ask(target, extras, body, timeout)) print_reply(*reply, options, service);
   } catch (const client::Failure& failure) {
     throw Error{"{}", client::with_remedy(failure, target)};
   }

@@ -3,12 +3,13 @@
 #include <optional>
 #include <string>
 
-#include "client/target.hpp"
+#include "client/extras.hpp"
 
 namespace margay::call {
 
 struct Options {
   client::TargetOptions target;
+  client::ExtraOptions extras;
   std::optional<std::string> body;
   std::optional<std::string> file;
   std::string timeout = "6s";  ///< Past a service's default, so that its own `timed_out` arrives.

@@ -16,6 +16,7 @@ class CommandLine {
         "With no body and no --file it sends standard input, or an empty body if that is a terminal.\n"
         "It exits 1 if the request fails or gets no reply.");
     client::add_target_options(command, options_.target);
+    client::add_extra_options(command, options_.extras);
     CLI::Option* body = command.add_option("body", options_.body, "The body, as text")->type_name("");
     command
         .add_option("--file", options_.file,

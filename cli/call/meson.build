@@ -1,4 +1,4 @@
 cli_sources += files('command.cpp', 'display.cpp', 'outputs.cpp')
 
 # Shared with `load` and `top`.
-cli_sources += files('../client/describe.cpp', '../client/io.cpp', '../client/target.cpp')
+cli_sources += files('../client/describe.cpp', '../client/extras.cpp', '../client/io.cpp', '../client/target.cpp')

@@ -2,7 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include "client/target.hpp"
+#include "client/extras.hpp"
 
 namespace margay::client {
 
@@ -37,6 +37,14 @@ inline void add_target_options(CLI::App& command, TargetOptions& options) {
       .add_option("--interface", options.interface, "Send by this interface, as a multicast group may need")
       ->type_name("NAME");
   command.add_flag("--one-way", options.one_way, "Ask for no reply, and wait for none");
+}
+
+inline void add_extra_options(CLI::App& command, ExtraOptions& options) {
+  command
+      .add_option("--deadline", options.deadline,
+                  "Have the service refuse what it cannot answer in this time")
+      ->type_name("TIME");
+  command.add_flag("--timing", options.timing, "Tell the time spent queued, at the host and elsewhere");
 }
 
 }  // namespace margay::client

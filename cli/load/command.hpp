@@ -5,15 +5,16 @@
 #include <string>
 #include <vector>
 
-#include "client/target.hpp"
+#include "client/extras.hpp"
 
 namespace margay::load {
 
 /// As typed.
 struct Options {
   client::TargetOptions target;
+  client::ExtraOptions extras;
 
-  std::string rates;
+  std::optional<std::string> rates;  ///< With none, it only draws `saved_files`.
   std::string duration = "10s";
   std::optional<std::string> count;
   std::string warm_up = "0s";
@@ -34,6 +35,7 @@ struct Options {
   bool json = false;
   std::optional<std::string> plot_file;
   std::optional<std::string> title;
+  std::vector<std::string> saved_files;
 };
 
 /// Returns the exit status.

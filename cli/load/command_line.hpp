@@ -15,8 +15,10 @@ class CommandLine {
     command_.footer(
         "It exits 0 if every request got one right reply in time, 1 if not, and 3 if the only fault was "
         "this\n"
-        "generator's own: it fell behind, or its sockets dropped replies.");
+        "generator's own: it fell behind, or its sockets dropped replies.\n"
+        "With --compare and no --rate, it sends nothing, and draws the saved results.");
     client::add_target_options(command_, options_.target);
+    client::add_extra_options(command_, options_.extras);
     add_traffic();
     add_bodies();
     add_output();
@@ -29,6 +31,7 @@ class CommandLine {
  private:
   /// A list of files takes every word to the end of the line, though the last may be the target.
   void recover_target() {
+    if (command_.parse_order().empty()) return;
     const std::string last_option = command_.parse_order().back()->get_name();
     if (options_.target.target || (last_option != "--file" && last_option != "--expect")) return;
     std::vector<std::string>& files = last_option == "--file" ? options_.body_files : options_.expected_files;
@@ -47,8 +50,7 @@ class CommandLine {
 
   void add_traffic() {
     group_ = "Traffic";
-    add("--rate", "RATES", options_.rates, "Requests a second: 500, or a sweep: 1k,5k,1M or FROM:TO:STEP")
-        ->required();
+    add("--rate", "RATES", options_.rates, "Requests a second: 500, or a sweep: 1k,5k,1M or FROM:TO:STEP");
     CLI::Option* duration =
         add_with_default("--duration", "TIME", options_.duration, "How long at each rate");
     add("--count", "N", options_.count, "How many requests at each rate")->excludes(duration);
@@ -84,8 +86,11 @@ class CommandLine {
     group_ = "Output";
     command_.add_flag("--json", options_.json, "Print JSON")->group(group_);
     CLI::Option* plot = add("--plot", "FILE", options_.plot_file,
-                            "Draw latency against throughput, with gnuplot: .svg, .png or .pdf");
+                            "Draw latency, throughput and refusals, with gnuplot: .svg, .png or .pdf");
     add("--title", "TEXT", options_.title, "The plot's title")->needs(plot);
+    add("--compare", "FILE", options_.saved_files, "Also draw this saved output of --json; may be repeated")
+        ->allow_extra_args(false)
+        ->needs(plot);
   }
 
   CLI::App& command_;

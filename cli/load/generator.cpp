@@ -106,9 +106,9 @@ class Generator {
     for (; count < due_.size() && due_[count] <= now; ++count) {
       const std::uint64_t number = result_.sent + count;
       const std::string_view body = bodies_.request(number);
-      burst_[count] = {
-          client::request_header(plan_.target, tracker_.id_of(number), body.size(), plan_.target.one_way),
-          body};
+      burst_[count] = {client::request_header(plan_.target, tracker_.id_of(number), body.size(),
+                                              plan_.target.one_way, plan_.extras),
+                       body};
     }
     if (count == 0) return true;
     const std::optional<std::size_t> flow = flows_->next();

@@ -7,6 +7,7 @@
 
 namespace margay::load {
 
-void print_json(const Plan& plan, const std::vector<Result>& results);
+/// What --json prints, which is also what a plot is drawn from.
+[[nodiscard]] std::string json_report(const Plan& plan, const std::vector<Result>& results);
 
 }  // namespace margay::load

@@ -1,5 +1,6 @@
 cli_sources += files(
   'bodies.cpp',
+  'charts.cpp',
   'command.cpp',
   'connection_flows.cpp',
   'datagram_flows.cpp',
@@ -7,6 +8,7 @@ cli_sources += files(
   'json.cpp',
   'plan.cpp',
   'plot.cpp',
+  'sweep.cpp',
   'text.cpp',
   'tracker.cpp',
 )

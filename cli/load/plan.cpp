@@ -75,7 +75,8 @@ std::uint64_t requests_in(Duration time, double rate) {
 
 Plan::Plan(const Options& options)
     : target{client::resolve(options.target)},
-      rates{parse_rates(options.rates)},
+      extras{client::extras_for(options.extras, target)},
+      rates{parse_rates(options.rates.value_or(""))},
       duration{config::time_option("--duration", options.duration)},
       warm_up{config::time_option("--warm-up", options.warm_up, "0s")},
       poisson{options.arrivals == "poisson"},
@@ -85,6 +86,9 @@ Plan::Plan(const Options& options)
       spin{config::time_option("--spin", options.spin, "0s")},
       receive_buffer{size_option("--receive-buffer", options.receive_buffer, 1)} {
   if (options.count) count = whole_option("--count", *options.count, 1, 1'000'000'000'000);
+  if (extras.deadline && *extras.deadline > timeout && target.awaits_reply())
+    throw UsageError{"--deadline is longer than the wait for a reply; raise --timeout from {}",
+                     options.timeout};
   if (!target.awaits_reply() &&
       (options.expect_echo || !options.expected_files.empty() || options.plot_file)) {
     throw UsageError{

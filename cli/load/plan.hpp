@@ -18,6 +18,7 @@ struct Plan {
   [[nodiscard]] std::uint64_t requests(double rate) const;
 
   client::Target target;
+  client::Extras extras;
   std::vector<double> rates;
   Duration duration;
   std::optional<std::uint64_t> count;

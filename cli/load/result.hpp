@@ -22,14 +22,17 @@ struct Result {
   std::uint64_t one_way = 0;
   std::uint64_t pending = 0;
 
+  std::uint64_t past_deadline = 0;  ///< Those of `ok` whose latency was over --deadline.
+
   // Messages that ended no request.
   std::uint64_t duplicates = 0;
   std::uint64_t strays = 0;
 
-  Histogram latency;   ///< From when a request was due to its right reply.
-  Histogram send_lag;  ///< From when it was due to when it was sent.
-  Duration sending{};  ///< From the start to the last request.
-  Duration elapsed{};  ///< From the start to the last request or right reply.
+  Histogram latency;                     ///< From when a request was due to its right reply.
+  Histogram send_lag;                    ///< From when it was due to when it was sent.
+  Histogram queued, at_host, elsewhere;  ///< The parts of the latency, with --timing.
+  Duration sending{};                    ///< From the start to the last request.
+  Duration elapsed{};                    ///< From the start to the last request or right reply.
 
   std::uint64_t unsent = 0;  ///< Given up by a generator that is far behind, or has no connection left.
   std::uint64_t socket_drops = 0;
@@ -47,6 +50,8 @@ struct Result {
 
   [[nodiscard]] double sent_rate() const { return per_second(sent, sending); }
   [[nodiscard]] double reply_rate() const { return per_second(ok + late, elapsed); }
+  [[nodiscard]] std::uint64_t in_time() const { return ok - past_deadline; }
+  [[nodiscard]] double in_time_rate() const { return per_second(in_time(), elapsed); }
 
   /// By the median, which a hiccup does not move, and which soon grows if the rate is out of reach.
   [[nodiscard]] bool kept_rate() const {
@@ -56,8 +61,8 @@ struct Result {
   [[nodiscard]] bool generator_at_fault() const { return !kept_rate() || socket_drops > 0; }
 
   [[nodiscard]] bool target_at_fault() const {
-    return late + wrong + failed() + duplicates + strays + failed_connections > 0 || lost > socket_drops ||
-           socket_error != 0;
+    return late + past_deadline + wrong + failed() + duplicates + strays + failed_connections > 0 ||
+           lost > socket_drops || socket_error != 0;
   }
 
  private:

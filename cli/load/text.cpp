@@ -13,6 +13,8 @@
 namespace margay::load {
 namespace {
 
+using client::time_text;
+
 void print_columns(const auto&... cells) {
   fmt::print("{:>9} {:>9} {:>10} {:>10} {:>9} {:>9} {:>9} {:>9} {:>9}\n", cells...);
 }
@@ -32,22 +34,32 @@ std::string body_sizes(const Bodies& bodies) {
                        : fmt::format("bodies of {} to {} bytes", least, most);
 }
 
-/// Three figures and a unit: `87.2 us`, `1.50 ms`.
-std::string time_text(Duration time) {
-  const double microseconds = seconds(time) * 1e6;
-  const auto figures = [](double value, const char* unit) {
-    return fmt::format("{:.{}f} {}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0, unit);
-  };
-  if (microseconds < 999.5) return figures(microseconds, "us");
-  return microseconds < 999'500 ? figures(microseconds / 1e3, "ms") : figures(microseconds / 1e6, "s");
+/// The table's columns of latency, after four others.
+void print_times(const Histogram& times, const auto&... before) {
+  const auto cell = [&](Duration time) { return times.count() > 0 ? time_text(time) : "-"; };
+  print_columns(before..., cell(times.percentile(50)), cell(times.percentile(90)), cell(times.percentile(99)),
+                cell(times.percentile(99.9)), cell(times.max()));
+}
+
+void print_extras(const Plan& plan, const Result& result) {
+  if (result.queued.count() > 0) {
+    print_times(result.queued, "", "", "", "queued");
+    print_times(result.at_host, "", "", "", "at host");
+    print_times(result.elsewhere, "", "", "", "elsewhere");
+  }
+  if (plan.extras.deadline && plan.target.awaits_reply()) {
+    fmt::print("{:11}{} in time ({} a second), {} answered past the deadline\n", "", result.in_time(),
+               rate_text(result.in_time_rate()), result.past_deadline + result.late);
+  }
 }
 
 }  // namespace
 
 std::string describe(const Plan& plan, const Bodies& bodies) {
-  return fmt::format("{} framing, {}, {} arrivals, {} flow{}", client::name_of(plan.target.framing),
+  return fmt::format("{} framing, {}, {} arrivals, {} flow{}{}", client::name_of(plan.target.framing),
                      body_sizes(bodies), plan.poisson ? "Poisson" : "fixed", plan.flows,
-                     plan.flows == 1 ? "" : "s");
+                     plan.flows == 1 ? "" : "s",
+                     plan.extras.deadline ? ", deadline " + time_text(*plan.extras.deadline) : "");
 }
 
 void print_heading(const Plan& plan, const Bodies& bodies) {
@@ -58,10 +70,8 @@ void print_heading(const Plan& plan, const Bodies& bodies) {
 
 void print_row(const Plan& plan, const Result& result) {
   const Histogram& latency = result.latency;
-  const auto cell = [&](Duration time) { return latency.count() > 0 ? time_text(time) : "-"; };
-  print_columns(rate_text(result.rate), rate_text(result.reply_rate()), result.sent, result.ok,
-                cell(latency.percentile(50)), cell(latency.percentile(90)), cell(latency.percentile(99)),
-                cell(latency.percentile(99.9)), cell(latency.max()));
+  print_times(latency, rate_text(result.rate), rate_text(result.reply_rate()), result.sent, result.ok);
+  print_extras(plan, result);
 
   std::vector<std::string> others;
   const auto mention = [&](std::uint64_t count, const std::string& what) {
@@ -89,6 +99,8 @@ void warn_of_generator(const Plan& plan, const Result& result) {
   const auto warn = [&](const std::string& text) {
     fmt::print(stderr, "warning: at {} a second, {}\n", rate_text(result.rate), text);
   };
+  if (plan.extras.any() && result.ok == 0 && result.failures.contains(framing::Status::kBadRequest))
+    warn(fmt::format("requests were refused as bad_request; {}", client::kExtrasHint));
   if (result.socket_error != 0) {
     const std::string peer = to_string(plan.target.address);
     warn(result.socket_error == ECONNREFUSED

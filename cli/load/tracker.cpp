@@ -35,7 +35,7 @@ void Tracker::sent(std::size_t flow, Time due, Time now) {
 }
 
 bool Tracker::received(std::size_t flow, std::string_view message, Time now) {
-  const auto reply = client::parse_reply(plan_.target, message);
+  const auto reply = client::parse_reply(plan_.target, message, plan_.extras.timing);
   std::optional<std::uint64_t> number;
   if (reply && plan_.target.awaits_reply()) {
     number = reply->id   ? match_id(flow, *reply->id)
@@ -60,9 +60,23 @@ bool Tracker::received(std::size_t flow, std::string_view message, Time now) {
     ++result_.wrong;
     return false;
   }
-  ++(now > asked.deadline ? result_.late : result_.ok);
-  if (*number >= first_timed_) result_.latency.add(now - asked.due);
+  const Duration latency = now - asked.due;
+  if (now > asked.deadline) {
+    ++result_.late;
+  } else {
+    ++result_.ok;
+    if (plan_.extras.deadline && latency > *plan_.extras.deadline) ++result_.past_deadline;
+  }
+  if (*number >= first_timed_) record(latency, reply->timing);
   return true;
+}
+
+void Tracker::record(Duration latency, const std::optional<framing::Timing>& timing) {
+  result_.latency.add(latency);
+  if (!timing) return;
+  result_.queued.add(timing->queued);
+  result_.at_host.add(timing->at_host);
+  result_.elsewhere.add(client::time_elsewhere(latency, *timing));
 }
 
 void Tracker::expire(Time now) {

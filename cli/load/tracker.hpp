@@ -52,6 +52,7 @@ class Tracker {
   std::optional<std::uint64_t> match_id(std::size_t flow, std::uint64_t id);
   std::optional<std::uint64_t> match_raw(std::size_t flow, std::string_view body);
   std::optional<std::uint64_t> match_in_order(std::size_t flow);
+  void record(Duration latency, const std::optional<framing::Timing>& timing);
   void move_to(State state, std::uint64_t number);
   void retire_oldest();
 

@@ -73,7 +73,8 @@ def runs_of(result):
     for run in runs:
         assert run["sent"] == sum(run[end] for end in ENDS) + sum(run["failed"].values())
         faults = counts(run).keys() - {"ok", "one_way", "pending", "lost"}
-        if faults or run["lost"] > run["socket_drops"] or run["socket_error"]:
+        past_deadline = run["in_time"] not in {None, run["ok"]}
+        if faults or past_deadline or run["lost"] > run["socket_drops"] or run["socket_error"]:
             status = 1
         elif run["socket_drops"] or not run["kept_rate"]:
             status = status or 3

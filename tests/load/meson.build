@@ -1,4 +1,5 @@
-foreach name : ['c_client', 'call', 'connections', 'load_accounting', 'load_output', 'load_serving', 'targets']
+foreach name : ['c_client', 'call', 'connections', 'deadlines', 'load_accounting', 'load_output', 'load_plots',
+                'load_serving', 'targets']
   test(
     name,
     python,
@@ -6,7 +7,7 @@ foreach name : ['c_client', 'call', 'connections', 'load_accounting', 'load_outp
     env: test_env,
     depends: programs,
     # Python cannot load a library that was built with a sanitizer.
-    suite: name == 'c_client' ? ['system', 'scripts'] : 'system',
+    suite: name in ['c_client', 'deadlines'] ? ['system', 'scripts'] : 'system',
     is_parallel: name != 'load_serving',  # It compares two programs' medians.
     timeout: 300,
   )
