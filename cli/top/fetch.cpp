@@ -47,6 +47,8 @@ void require_page(const Exchange& exchange, const Url& url) {
   if (exchange.status == 0) {
     throw Error{"no answer from {}; is margay-nf running, with `metrics` there?", url.authority};
   }
+  if (exchange.status == HTTP_NOTFOUND && (url.path == "/workers" || url.path == "/senders"))
+    throw Error{"{} has no {}, which margay-nf 0.1.0 lacks", url.authority, url.path};
   if (exchange.status != HTTP_OK) {
     throw Error{"{} answered {} with status {}", url.authority, config::shown(url.path), exchange.status};
   }
@@ -71,6 +73,14 @@ Url::Url(const std::string& text) {
   path = part(evhttp_uri_get_path);
   if (path.size() <= 1) path = "/metrics";
   if (const std::string query = part(evhttp_uri_get_query); !query.empty()) path += "?" + query;
+}
+
+Url Url::beside(std::string_view name) const {
+  const std::size_t query = std::min(path.find('?'), path.size());
+  const std::size_t folder = path.rfind('/', query) + 1;
+  Url other = *this;
+  other.path.replace(folder, query - folder, name);
+  return other;
 }
 
 std::optional<std::string> fetch(const Url& url, const std::function<bool()>& keep_waiting) {

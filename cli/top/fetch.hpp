@@ -16,6 +16,9 @@ struct Url {
   /// Throws UsageError. With no path, it is /metrics.
   explicit Url(const std::string& text);
 
+  /// The page of that name in the same folder.
+  [[nodiscard]] Url beside(std::string_view name) const;
+
   std::string host;
   std::uint16_t port = 80;
   std::string authority;  ///< HOST:PORT

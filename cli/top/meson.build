@@ -2,7 +2,9 @@
 cli_libraries += declare_dependency(
   link_with: static_library('top',
     'command.cpp',
+    'details.cpp',
     'fetch.cpp',
+    'json.cpp',
     'layout.cpp',
     'overview.cpp',
     'samples.cpp',

@@ -19,6 +19,9 @@ bool only_grows(std::string_view name) {
          name.ends_with("_sum") || name == "margay_uptime_seconds";
 }
 
+/// A reload that moves workers between hosts can lower these, so their fall is no restart.
+bool may_start_again(std::string_view name) { return name.starts_with("margay_host_"); }
+
 /// What the table of counters calls that metric. Empty if it has no place there.
 std::string_view counter_in(std::string_view metric) {
   constexpr std::string_view kStart = "kernel_";
@@ -41,9 +44,14 @@ class Sorter {
       if (name == "group_requests_total") lcore.requests = counter;
       if (name == "lcore_seconds_total") lcore.running = counter;
       if (name == "lcore_busy_seconds_total") lcore.busy = counter;
+      if (name == "lcore_longest_pause_seconds") lcore.longest_pause = sample.value;
     }
     if (name == "link_up")
       overview.links.push_back({sample.label("host"), sample.label("link"), sample.value > 0});
+    if (name == "link_reconnections_total") {
+      const auto link = std::ranges::find(overview.links, sample.label("host"), &Link::host);
+      if (link != overview.links.end()) link->reconnections = counter;
+    }
     if (name == "build_info") overview.version = sample.label("version");
     if (name == "ready") overview.ready = sample.value > 0;
     if (name == "port_missed_total") overview.lost_frames["missed"] = counter;
@@ -77,6 +85,10 @@ class Sorter {
     if (name == "workers") service.workers = sample.value;
     if (name == "workers_up") service.workers_up = sample.value;
     if (name == "workers_busy") service.workers_busy = sample.value;
+    if (name == "service_stalled") service.stalled = sample.value > 0;
+    if (name == "heaviest_sender_share") service.heaviest_share = sample.value;
+    if (name.starts_with("host_") || name == "service_info")
+      add_to(service.hosts[sample.label("host")], name, sample, counter);
     if (name.starts_with("peer_")) add_to(service.peers[sample.label("peer")], name, sample, counter);
     if (const std::string_view own = counter_in(name); !own.empty()) {
       Counter& sum = service.counters[std::string{own}];
@@ -85,6 +97,20 @@ class Sorter {
     if (const double bound = number_in(sample.label("le")); bound >= 0) {
       if (name == "queued_seconds_bucket") service.time_queued.at_most[bound] = counter.rate;
       if (name == "at_host_seconds_bucket") service.time_at_host.at_most[bound] = counter.rate;
+    }
+  }
+
+  static void add_to(HostWork& work, std::string_view name, const Sample& sample, Counter counter) {
+    if (name == "host_requests_total") work.requests = counter;
+    if (name == "host_batches_total") work.batches = counter;
+    if (name == "host_service_seconds_total") work.serving = counter;
+    if (name == "host_in_flight") work.in_flight = sample.value;
+    if (name == "host_oldest_seconds") work.oldest = sample.value;
+    if (name == "host_overdue_workers") work.overdue_workers = sample.value;
+    if (name == "host_set_aside") work.set_aside = sample.value > 0;
+    if (name == "service_info") {
+      work.backend = sample.label("backend");
+      work.digest = sample.label("digest");
     }
   }
 
@@ -134,7 +160,10 @@ void Watch::take(std::string_view page) {
     const auto found = counters_.find(std::string{sample.series});
     return found == counters_.end() ? 0 : found->second;
   };
-  if (std::ranges::any_of(samples, [&](const Sample& sample) { return sample.value < before(sample); })) {
+  const auto shows_restart = [&](const Sample& sample) {
+    return sample.value < before(sample) && !may_start_again(sample.name);
+  };
+  if (std::ranges::any_of(samples, shows_restart)) {
     counters_.clear();
     ++restarts_;
   }
@@ -146,7 +175,8 @@ void Watch::take(std::string_view page) {
   Sorter sorter;
   decltype(counters_) counters;
   for (const Sample& sample : samples) {
-    sorter.add(sample, {sample.value, interval > 0 ? (sample.value - before(sample)) / interval : 0});
+    const double growth = std::max(sample.value - before(sample), 0.0);
+    sorter.add(sample, {sample.value, interval > 0 ? growth / interval : 0});
     if (only_grows(sample.name)) counters.emplace(sample.series, sample.value);
   }
   const bool since_start = counters_.empty();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <map>
 #include <optional>
@@ -29,24 +30,45 @@ struct Peer {
   double failure_rate = 0, open = 0;
 };
 
+/// One service's work on one host.
+struct HostWork {
+  /// Not a number if the host finished nothing in the interval.
+  [[nodiscard]] double time_per_request() const { return serving.rate / requests.rate; }
+  [[nodiscard]] double time_per_batch() const { return serving.rate / batches.rate; }
+
+  Counter requests, batches, serving;
+  double in_flight = 0, oldest = 0, overdue_workers = 0;
+  bool set_aside = false;
+  std::string backend, digest;
+};
+
+// In these, release 0.1.0 does not tell what is optional.
 struct Service {
   std::string name;
   Counter requests, replies, one_way, batches, batched;
   std::map<std::string, Counter> dropped;
   double queued = 0, workers = 0, workers_up = 0, workers_busy = 0;
   Distribution time_queued, time_at_host;
+  std::optional<bool> stalled;
+  std::optional<double> heaviest_share;
+  std::map<std::string, HostWork> hosts;
   std::map<std::string, Peer> peers;
   std::map<std::string, Counter> counters;  ///< Its kernel's own, and its resets of state, over all hosts.
 };
 
 struct Lcore {
+  /// Not a number if it did not run in the interval.
+  [[nodiscard]] double busy_share() const { return std::min(busy.rate / running.rate, 1.0); }
+
   std::string name;
   Counter requests, running, busy;
+  std::optional<double> longest_pause;
 };
 
 struct Link {
   std::string host, kind;
   bool up = false;
+  std::optional<Counter> reconnections{};
 };
 
 /// A DPU over one interval.

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/text.hpp"
+
 namespace margay::top {
 namespace {
 
@@ -28,9 +30,12 @@ Cell whole(double value, Tone tone = kPlain) {
 }
 
 Cell time(double seconds) {
-  if (std::isnan(seconds)) return {"-", kFaint};
+  if (!std::isfinite(seconds)) return {"-", kFaint};
   return seconds < 1e-6 ? Cell{"<1us"} : Cell{scaled(seconds * 1e6, {"us", "ms", "s"})};
 }
+
+/// How long the oldest has been held.
+Cell time_held(double in_flight, double oldest) { return in_flight > 0 ? time(oldest) : Cell{"-", kFaint}; }
 
 Cell graph(const History& history, Tone tone) { return {"", tone, {history.begin(), history.end()}}; }
 
@@ -55,9 +60,9 @@ Table traffic(const Watch& watch) {
   for (const Service& service : watch.overview()->services) {
     double dropped = 0;
     for (const auto& [reason, counter] : service.dropped) dropped += counter.rate;
-    const Tone health = service.workers_up == 0                ? kBad
-                        : service.workers_up < service.workers ? kWarning
-                                                               : kGood;
+    const Tone health = service.workers_up == 0 || service.stalled.value_or(false) ? kBad
+                        : service.workers_up < service.workers                     ? kWarning
+                                                                                   : kGood;
     table.rows.push_back({{service.name, kStrong},
                           amount(service.requests.rate),
                           amount(service.replies.rate + service.one_way.rate),
@@ -95,6 +100,100 @@ Table latency(const Watch& watch) {
   return table;
 }
 
+Cell state_of(const Service& service, const HostWork& work, bool is_up) {
+  if (!is_up) return {"down", kBad};
+  if (service.stalled.value_or(false)) return {"stalled", kBad};
+  if (work.overdue_workers > 0) return {"overdue", kBad};
+  return work.set_aside ? Cell{"set_aside", kWarning} : Cell{"ok", kGood};
+}
+
+/// Its first digits, without the name of its algorithm.
+Cell digest_of(const Service& service, const HostWork& work) {
+  constexpr std::size_t kDigits = 8;
+  if (work.digest.empty()) return {"-", kFaint};
+  const bool differs = std::ranges::any_of(service.hosts, [&](const auto& other) {
+    return !other.second.digest.empty() && other.second.digest != work.digest;
+  });
+  return {work.digest.substr(work.digest.find(':') + 1, kDigits), differs ? kWarning : kPlain};
+}
+
+Table work_at_hosts(const Overview& overview) {
+  Table table{{{"WORK", kName},
+               {"HOST", kWord},
+               {"STATE", kWord},
+               {"DONE/S"},
+               {"PER REQ"},
+               {"HELD"},
+               {"OLDEST"},
+               {"OVERDUE"},
+               {"DIGEST", kWord},
+               {"PER BATCH"}},
+              {}};
+  for (const Service& service : overview.services) {
+    for (const auto& [host, work] : service.hosts) {
+      const auto link = std::ranges::find(overview.links, host, &Link::host);
+      table.rows.push_back({{service.name, kStrong},
+                            {host},
+                            state_of(service, work, link == overview.links.end() || link->up),
+                            amount(work.requests.rate),
+                            time(work.time_per_request()),
+                            whole(work.in_flight),
+                            time_held(work.in_flight, work.oldest),
+                            whole(work.overdue_workers, kBad),
+                            digest_of(service, work),
+                            time(work.time_per_batch())});
+    }
+  }
+  // What is amiss must not be what is scrolled out of sight.
+  std::ranges::stable_partition(table.rows,
+                                [](const std::vector<Cell>& row) { return row[2].tone != kGood; });
+  return table;
+}
+
+Table none_if_empty(Table table) {
+  if (table.rows.empty()) table.rows.emplace_back(table.columns.size()).front() = {"none", kFaint};
+  return table;
+}
+
+Table workers(const std::vector<Worker>& workers) {
+  Table table{{{"WORKERS", kName},
+               {"HOST", kWord},
+               {"QUEUE"},
+               {"WORKER"},
+               {"STATE", kWord},
+               {"HELD"},
+               {"OLDEST"},
+               {"DONE"},
+               {"PER REQ"}},
+              {}};
+  for (const Worker& worker : workers) {
+    const Tone tone = worker.state == "overdue" || worker.state == "down" ? kBad
+                      : worker.state == "idle" || worker.state == "busy"  ? kPlain
+                                                                          : kWarning;
+    table.rows.push_back({{worker.service, kStrong},
+                          {worker.host},
+                          {worker.queue},
+                          {worker.number},
+                          {worker.state, tone},
+                          whole(worker.in_flight),
+                          time_held(worker.in_flight, worker.oldest),
+                          amount(worker.requests),
+                          time(worker.time_per_request())});
+  }
+  return none_if_empty(std::move(table));
+}
+
+Table senders(const std::vector<Sender>& senders) {
+  Table table{{{"SENDERS", kName}, {"ADDRESS", kWord}, {"REQ/S"}, {"SHARE"}}, {}};
+  for (const Sender& sender : senders) {
+    table.rows.push_back({{sender.service, kStrong},
+                          {sender.address},
+                          amount(sender.rate),
+                          {fmt::format("{:.0f}%", std::min(sender.share, 1.0) * 100)}});
+  }
+  return none_if_empty(std::move(table));
+}
+
 Table drops(const Overview& overview) {
   struct Entry {
     std::string who, reason;
@@ -117,8 +216,7 @@ Table drops(const Overview& overview) {
                           amount(counter.rate, kBad),
                           whole(counter.total)});
   }
-  if (entries.empty()) table.rows.push_back({{"none", kFaint}, {}, {}, {}});
-  return table;
+  return none_if_empty(std::move(table));
 }
 
 Table peers(const Overview& overview) {
@@ -148,29 +246,39 @@ Table counters(const Overview& overview) {
 Table links(std::vector<Link> links) {
   std::ranges::stable_sort(links, {}, &Link::up);
   Table table{{{"HOST", kName}, {"STATE", kWord}, {"LINK", kWord}}, {}};
+  if (std::ranges::any_of(links, [](const Link& link) { return link.reconnections.has_value(); }))
+    table.columns.push_back({"RECONNECTED"});
   for (const Link& link : links) {
-    table.rows.push_back(
-        {{link.host, kStrong}, link.up ? Cell{"up", kGood} : Cell{"down", kBad}, {link.kind}});
+    const Counter reconnections = link.reconnections.value_or(Counter{});
+    table.rows.push_back({{link.host, kStrong},
+                          link.up ? Cell{"up", kGood} : Cell{"down", kBad},
+                          {link.kind},
+                          whole(reconnections.total, reconnections.rate > 0 ? kBad : kWarning)});
   }
   return table;
 }
 
 Table lcores(const Overview& overview) {
-  Table table{{{"LCORE", kName}, {"REQ/S"}, {"BUSY"}, {"", kBar}}, {}};
+  Table table{{{"LCORE", kName}, {"REQ/S"}, {"BUSY"}}, {}};
+  const bool tells_pauses = !overview.lcores.empty() && overview.lcores.front().longest_pause;
+  if (tells_pauses) table.columns.push_back({"LONGEST PAUSE"});
+  table.columns.push_back({"", kBar});
   for (const Lcore& lcore : overview.lcores) {
-    const double share = std::min(lcore.busy.rate / lcore.running.rate, 1.0);
+    const double share = lcore.busy_share();
     const Tone tone = share < 0.7 ? kGood : share < 0.9 ? kWarning : kBad;
-    table.rows.push_back({{"queue " + lcore.name, kStrong},
-                          amount(lcore.requests.rate),
-                          std::isnan(share) ? Cell{"stuck", kBad} : Cell{fmt::format("{:.0f}%", share * 100)},
-                          {"", tone, {share}}});
+    table.rows.push_back(
+        {{"queue " + lcore.name, kStrong},
+         amount(lcore.requests.rate),
+         std::isnan(share) ? Cell{"stuck", kBad} : Cell{fmt::format("{:.0f}%", share * 100)}});
+    if (tells_pauses) table.rows.back().push_back(time(lcore.longest_pause.value_or(0)));
+    table.rows.back().push_back({"", tone, {share}});
   }
   return table;
 }
 
 }  // namespace
 
-std::vector<Line> heading(const std::string& address, const Watch& watch) {
+std::vector<Line> heading(const std::string& address, const Watch& watch, const Details& details) {
   const std::optional<Overview>& overview = watch.overview();
   Line line{{" margay ", kStrong}, {address + "  "}};
   if (!watch.trouble().empty()) {
@@ -185,15 +293,26 @@ std::vector<Line> heading(const std::string& address, const Watch& watch) {
   line.push_back({"  up " + age(overview->uptime)});
   if (watch.restarts() > 0) line.push_back({fmt::format("  restarted {}x", watch.restarts()), kWarning});
   line.push_back({"  version " + overview->version, kFaint});
-  return {line};
+
+  std::vector<Line> lines{line};
+  std::vector<std::string> stalled;
+  for (const Service& service : overview->services) {
+    if (service.stalled.value_or(false)) stalled.push_back(service.name);
+  }
+  if (!stalled.empty())
+    lines.push_back({{" stalled: the workers of " + listed(stalled) + " make no progress", kBad}});
+  for (const std::string& trouble : details.troubles) lines.push_back({{" " + trouble, kWarning}});
+  return lines;
 }
 
-std::vector<Table> tables(const Watch& watch) {
+std::vector<Table> tables(const Watch& watch, const Details& details) {
   const std::optional<Overview>& overview = watch.overview();
   if (!overview) return {};
-  std::vector<Table> all{traffic(watch), latency(watch), drops(*overview), links(overview->links),
-                         lcores(*overview)};
-  for (const Table& table : {peers(*overview), counters(*overview)}) {
+  std::vector<Table> all{traffic(watch)};
+  if (details.workers) all.push_back(workers(*details.workers));
+  if (details.senders) all.push_back(senders(*details.senders));
+  all.insert(all.end(), {latency(watch), drops(*overview), links(overview->links), lcores(*overview)});
+  for (const Table& table : {work_at_hosts(*overview), peers(*overview), counters(*overview)}) {
     if (!table.rows.empty()) all.push_back(table);
   }
   if (watch.trouble().empty()) return all;

@@ -87,6 +87,12 @@ std::optional<Input> Terminal::input() {
     case 'q':
     case 'Q':
       return Input{.quit = true};
+    case 'w':
+    case 'W':
+      return Input{.toggle_workers = true};
+    case 's':
+    case 'S':
+      return Input{.toggle_senders = true};
     case KEY_UP:
       return Input{.scroll = -1};
     case KEY_DOWN:

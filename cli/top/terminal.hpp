@@ -13,6 +13,8 @@ namespace margay::top {
 struct Input {
   bool quit = false;
   long scroll = 0;  ///< Rows down.
+  bool toggle_workers = false;
+  bool toggle_senders = false;
 };
 
 /// Has the terminal until it is destroyed, and then leaves it as it was.

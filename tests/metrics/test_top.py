@@ -1,6 +1,7 @@
 """`margay top` in a pipe and in tmux, on margay-nf and on pages whose figures are known."""
 
 import itertools
+import json
 import random
 import re
 import shlex
@@ -13,7 +14,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from rig import programs
+from rig import config, programs
 from rig.client import family_of
 from rig.errors import require_tool
 from rig.process import PATIENCE_S, Process, run
@@ -53,19 +54,58 @@ def steady_page(step, names=("echo",)):
         lines += [f'dropped_total{{service="{name}",reason="tx_full"}} 0']
         for bound, each, past in ("1e-05", 0, 0), ("2e-05", 625, 0), ("0.004", 995, 0), ("+Inf", 1000, 10**6):
             lines += [f'at_host_seconds_bucket{{service="{name}",le="{bound}"}} {past + each * step}']
+    return page_of(lines)
+
+
+def page_of(lines):
     return "".join(f"margay_{line}\n" for line in lines).encode("latin-1")
 
 
+def troubled_page(step):
+    """`steady_page`, with a third host that is slow and serves other weights, and a stalled service."""
+    lines = ['link_up{host="c",link="shm"} 1', 'lcore_longest_pause_seconds{queue="3"} 0.25']
+    lines += ['link_reconnections_total{host="a"} 0', 'link_reconnections_total{host="b"} 9']
+    for host, requests, seconds, aside, digest in ("a", 24000, 1.2, 0, "0123abcd"), ("c", 4, 0.2, 1, "fedc"):
+        place = f'service="echo",host="{host}"'
+        values = {"requests_total": requests * step, "batches_total": requests * step / 4}
+        values |= {"service_seconds_total": 50 + seconds * step, "set_aside": aside}
+        values |= {"in_flight": 3 * aside, "oldest_seconds": 0.04 * aside}
+        lines += [f"host_{name}{{{place}}} {value}" for name, value in values.items()]
+        lines += [f'service_info{{{place},backend="cpu",digest="sha256:{digest * 8}"}} 1']
+    hung = {"in_flight": 8, "oldest_seconds": 6, "overdue_workers": 2}
+    lines += [f'host_{name}{{service="hung",host="a"}} {value}' for name, value in hung.items()]
+    # As when a reload has moved workers. It is no restart.
+    lines += [f'host_requests_total{{service="hung",host="a"}} {0 if step else 70}']
+    return steady_page(step) + page_of([*lines, 'service_stalled{service="hung"} 1'])
+
+
+def detail_pages(name="echo"):
+    workers, senders = [], []
+    for number, state, held, oldest in (0, "idle", 0, 0), (1, "overdue", 4, 6):
+        worker = f'service="{name}",host="a",queue="3",worker="{number}"'
+        values = {"in_flight": held, "oldest_seconds": oldest}
+        values |= {"requests_total": 2000 * number, "service_seconds_total": number}
+        workers += [f"worker_{metric}{{{worker}}} {value}" for metric, value in values.items()]
+        workers += [f'worker_state{{{worker},state="{state}"}} 1']
+    for address, rate in ("198.18.0.7", 100), ("2001:db8::9", 9000):
+        sender = f'service="{name}",address="{address}"'
+        senders += [
+            f"sender_requests_per_second{{{sender}}} {rate}",
+            f"sender_share{{{sender}}} {rate / 1e4}",
+        ]
+    return {"/workers": page_of(workers), "/senders": page_of(senders)}
+
+
 @contextmanager
-def serving(page_at, status=200, host="127.0.0.1"):
+def serving(page_at, status=200, host="127.0.0.1", others=None):
     steps = itertools.count()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            body = page_at(next(steps))
-            self.send_response(status if self.path == "/metrics" else 404)
+            body = page_at(next(steps)) if self.path == "/metrics" else (others or {}).get(self.path)
+            self.send_response(404 if body is None else status)
             self.end_headers()
-            self.wfile.write(body)
+            self.wfile.write(body or b"")
 
         def log_message(self, *_):
             pass
@@ -151,6 +191,94 @@ def test_a_snapshot_has_the_figures_of_one_interval(site, target):
     ]
 
 
+def test_a_snapshot_locates_faults(site):
+    with serving(troubled_page, others=detail_pages()):
+        result = snapshot(ADDRESS, "--workers", "--senders")
+    heading, *tables = map(rows, result.stdout.decode("ascii").split("\n\n"))
+    assert heading == [
+        f"margay {ADDRESS} ready up 1m 42s version 9.9",
+        "stalled: the workers of hung make no progress",
+    ]
+    assert tables[1:3] + tables[5:] == [
+        [
+            "WORKERS HOST QUEUE WORKER STATE HELD OLDEST DONE PER REQ",
+            "echo a 3 1 overdue 4 6s 2k 500us",
+            "echo a 3 0 idle 0 - 0 -",
+        ],
+        ["SENDERS ADDRESS REQ/S SHARE", "echo 2001:db8::9 9k 90%", "echo 198.18.0.7 100 1%"],
+        ["HOST STATE LINK RECONNECTED", "b down verbs 9", "a up shm 0", "c up shm 0"],
+        ["LCORE REQ/S BUSY LONGEST PAUSE", "queue 3 12.5k 25% 250ms"],
+        [
+            "WORK HOST STATE DONE/S PER REQ HELD OLDEST OVERDUE DIGEST PER BATCH",
+            "echo c set_aside 2 50ms 3 40ms 0 fedcfedc 200ms",
+            "hung a stalled 0 - 8 6s 2 - -",
+            "echo a ok 12k 50us 0 - 0 0123abcd 200us",
+        ],
+    ]
+
+
+def test_json_has_the_same_figures_unrounded(site):
+    with serving(troubled_page, others=detail_pages("\x1b[2J\x9b")):
+        report = json.loads(snapshot(ADDRESS, "--json", "--workers").stdout)
+    echo, hung = report["services"]
+    assert (echo["requests"], echo["dropped"]["busy"]["rate"]) == ({"total": 1_025_000, "rate": 12500}, 200)
+    assert (echo["queued_seconds"]["p50"], echo["at_host_seconds"]["p50"]) == (None, pytest.approx(18e-6))
+    assert echo["hosts"]["c"] == {
+        "requests": {"total": 4, "rate": 2},
+        "seconds_per_request": pytest.approx(0.05),
+        "seconds_per_batch": pytest.approx(0.2),
+        "in_flight": 3,
+        "oldest_seconds": 0.04,
+        "overdue_workers": 0,
+        "set_aside": True,
+        "backend": "cpu",
+        "digest": "sha256:" + "fedc" * 8,
+    }
+    assert (hung["stalled"], hung["hosts"]["a"]["seconds_per_request"]) == (True, None)
+    assert report["links"][1]["reconnections"]["total"] == 9
+    assert report["lcores"][0]["longest_pause_seconds"] == 0.25
+    assert [(each["service"], each["state"]) for each in report["workers"]] == [
+        ("?[2J?", "overdue"),
+        ("?[2J?", "idle"),
+    ]
+    assert (report["senders"], report["troubles"]) == (None, [])
+
+
+def test_a_damaged_page_of_details_costs_only_its_own_table(site):
+    with serving(steady_page, others=detail_pages() | {"/workers": b'margay_worker_state{a="\x1b[2J'}):
+        result = snapshot(ADDRESS, "--workers", "--senders")
+    assert result.returncode == 0
+    assert re.fullmatch(rb"[ -~\n]*cannot read the metric[ -~\n]*SENDERS[ -~\n]*", result.stdout)
+
+
+def test_it_finds_margays_hosts_workers_and_senders(site):
+    lenet = config.service("lenet", 7001, "margay", "lenet")
+    site.serve(ECHO, lenet, metrics=ADDRESS, groups=[config.group(0, [ECHO, lenet], count=2)])
+    client = site.client(ECHO)
+
+    def report():
+        client.check_echo(10)
+        return json.loads(snapshot(ADDRESS, "--json", "--workers", "--senders").stdout)
+
+    seen = eventually(report, lambda each: each["senders"])
+    assert [(each["service"], each["share"]) for each in seen["senders"]] == [("echo", 1)]
+    places = sorted((each["service"], each["worker"]) for each in seen["workers"])
+    assert places == [("echo", "0"), ("echo", "1"), ("lenet", "0"), ("lenet", "1")]
+    assert seen["services"][0]["hosts"]["gpu0"]["requests"]["total"] >= 10
+    assert seen["services"][1]["hosts"]["gpu0"]["digest"]
+
+
+def test_keys_show_and_hide_workers_and_senders(site):
+    site.hold(serving(steady_page, others=detail_pages("\x1b[2J")))
+    window = Window(site)
+    assert "OLDEST" not in window.shows("w workers s senders", "^echo 12.5k")
+    window.tmux("send-keys", "w", "s")
+    window.shows(r"^\?\[2J a 3 1 overdue", r"^\?\[2J 2001:db8::9 9k 90%$")
+    window.tmux("send-keys", "w")
+    window.shows(r"\A(?![\s\S]*overdue)", "^SENDERS", "^LCORE")
+    window.leave("q")
+
+
 @pytest.mark.parametrize("target", [f"[::1]:{PORT}", f"http://[::1]:{PORT}/metrics", "FILE"])
 def test_it_watches_over_ipv6(site, target):
     site.configure(ECHO, metrics=f"[::]:{PORT}")
@@ -199,9 +327,9 @@ def test_it_follows_margay_through_load_loss_and_a_restart(site):
     window = Window(site, site.config)
     window.shows("no contact", "is margay-nf running")
     site.start_nf()
-    window.shows("not ready", "^gpu0 down shm$", r"^echo 0 0 0 0 - 0/1 0", "^none$")
+    window.shows("not ready", "^gpu0 down shm 0$", "^echo gpu0 down ", r"^echo 0 0 0 0 - 0/1 0", "^none$")
     site.start_host()
-    window.shows(f"{ADDRESS} ready", "^gpu0 up shm$", " 1/1 ", r"^queue 0 0 \d+% ")
+    window.shows(f"{ADDRESS} ready", "^gpu0 up shm 0$", " 1/1 ", r"^queue 0 0 \d+% ")
     overflow(site, site.client(service), backlog=32, beyond=5)
     window.shows("^echo busy 0 5$")
     with load(site.client(service)):
