@@ -73,12 +73,15 @@ def check_queries():
         assert query(expression.removesuffix(" > 0")), expression
     for rule in RULES:
         assert set(re.findall(r"margay_\w+", rule["expr"])) <= names
-        assert query(re.sub(r" (==|>=|>) [\d.]+$", "", rule["expr"])), rule["alert"]
+        assert query(re.sub(r" (==|>=|>) [\d.]+", "", rule["expr"])), rule["alert"]
 
 
 def test_prometheus_stores_what_the_clients_counted(site):
     small = config.service("small", 7001, "margay", backlog=8, max_request=100, timeout="60s")
-    services = [ECHO, small]
+    # These two are there for their metrics of digests and of peers.
+    lenet = config.service("lenet", 7002, "margay", "lenet")
+    peers = {"store": {"protocol": "memcached", "address": "127.0.0.1:11211"}}
+    services = [ECHO, small, lenet, config.service("faces", 7003, "margay", "face_verify", peers=peers)]
     site.configure(*services, metrics=ADDRESS, groups=[config.group(n, services) for n in range(2)])
     site.start_host()
     site.start_nf()
@@ -106,7 +109,8 @@ def test_prometheus_stores_what_the_clients_counted(site):
     eventually(stored_ledger, lambda stored: stored == counted)
 
     check_queries()
-    subprocess.run(["promtool", "check", "metrics"], input=page(), text=True, check=True)
+    for text in page(), get("/workers")[1], get("/senders")[1]:
+        subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
     assert query("min_over_time(up[1h]) == 1")
     requests = sums_by_scrape("margay_requests_total")
     outcomes = sums_by_scrape(OUTCOMES)  # Asked later, so it may hold one more scrape.
