@@ -161,7 +161,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The hosts of {{ $labels.service }} serve different weights or models"
+          summary: "The hosts of {{ $labels.service }} serve different models, weights or kernels"
 
       - alert: MargayPeerDown
         expr: margay_peer_up == 0

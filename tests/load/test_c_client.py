@@ -132,7 +132,7 @@ def test_a_call_keeps_other_results_for_poll_and_the_descriptor_shows_them(mock)
         client.submit(b"submitted", 2**64 - 1)
         assert client.call(b"called") == b"called"
         assert client.is_readable()
-        assert client.poll(0) == (2**64 - 1, "ok", b"submitted", "")
+        assert client.poll(0) == (2**64 - 1, "ok", b"submitted", "", -1, -1)
         assert not client.is_readable()
 
 
