@@ -83,6 +83,12 @@ void add_loads(Catalogue& list, const std::vector<Labels>& services, const confi
   list.metric("margay_workers_busy", kGauge, kOmitted, "Workers that hold a batch.")
       .each(services, [&](std::size_t i) { return total.loads[i].workers_busy; });
 
+  list.metric("margay_express_requests_total", kCounter, kUnlessZero,
+              "Requests that went by a worker's express slots.")
+      .each(services, [&](std::size_t i) { return total.loads[i].express; });
+  list.metric("margay_gathered_requests_total", kCounter, kUnlessZero,
+              "Requests whose bodies the NIC took straight from their frames.")
+      .each(services, [&](std::size_t i) { return total.loads[i].gathered; });
   list.metric("margay_service_stalled", kGauge, kOmitted, "1 while the service's workers make no progress.")
       .each(services, [&](std::size_t i) { return total.loads[i].stalled; });
   list.metric("margay_heaviest_sender_share", kGauge, kOmitted,

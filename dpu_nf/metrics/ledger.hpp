@@ -163,6 +163,8 @@ struct ServiceLoad {
     ticks.add(other.ticks);
     for (std::size_t i = 0; i < std::min(peers.size(), other.peers.size()); ++i) peers[i].add(other.peers[i]);
     if (peers.empty()) peers = other.peers;
+    express += other.express;
+    gathered += other.gathered;
     merge(hosts, other.hosts);
     senders.add(other.senders);
     stalled |= other.stalled;
@@ -178,6 +180,8 @@ struct ServiceLoad {
   ConnectionLedger connections;
   ServiceLedger ticks;            ///< One that is skipped is dropped as `busy`.
   std::vector<PeerLedger> peers;  ///< As in the config. Empty in a group with no worker of the service.
+  std::uint64_t express = 0;      ///< Requests that went by a worker's slots.
+  std::uint64_t gathered = 0;     ///< Requests whose bodies the link took from their frames.
   std::vector<HostLoad> hosts;
   HeavySenders senders;
   bool stalled = false;  ///< Every worker holds a batch, and none has finished one for a whole `timeout`.

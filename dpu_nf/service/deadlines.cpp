@@ -42,7 +42,11 @@ unsigned Service::keep_deadlines(Worker& worker, unsigned most, Time now) {
         --queued_;
         continue;
       }
-      if ((!in_time && !is_last_chance) || count >= batch) break;
+      // A GPU takes as long over a small batch as over a full one, so small ones in line would waste its
+      // time.
+      const bool can_fill_up =
+          held > 0 && count == 0 && queued_ < most && worker.last_at_host > *deadline / 16;
+      if ((!in_time && !is_last_chance) || can_fill_up || count >= batch) break;
       most = batch;
     }
     taken.push_back(queue.pop_front());

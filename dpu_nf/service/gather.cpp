@@ -21,6 +21,7 @@ bool Service::stage_gathered(Worker& worker, unsigned count, Time now) {
   }
   note_staged(channel.commit_gathered(worker.index, writer, queue_for(worker).take_up_to(*last),
                                       std::span{bodies}.first(count), now));
+  load_.gathered += count;
   return true;
 }
 

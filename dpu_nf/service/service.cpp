@@ -150,6 +150,7 @@ void Service::finish_batch(Worker& worker, Time now) {
   worker.last_at_host = at_host;
   worker.last_in_line = batch.in_line;
   const Duration serving = now - std::max(batch.staged_at, std::exchange(worker.finished_at, now));
+  if (batch.express_reply != nullptr) ++load_.express;
   worker.requests += batch.size;
   worker.serving += serving;
   HostLoad& host = load_.hosts[worker.share];

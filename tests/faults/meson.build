@@ -10,8 +10,8 @@ test('faults_unit',
 
 bad_start = shared_module('bad_start', 'bad_start.cpp', kwargs: plug_in_options)
 
-foreach name : ['cycles', 'drains', 'failover', 'fairness', 'isolation', 'readiness', 'reload', 'reload_config',
-                'several_dpus', 'slow_grant', 'start', 'strangers']
+foreach name : ['cycles', 'diagnosis', 'drains', 'failover', 'fairness', 'isolation', 'readiness', 'reload',
+                'reload_config', 'several_dpus', 'slow_grant', 'start', 'strangers']
   test(
     'faults_' + name,
     python,

@@ -1,6 +1,8 @@
 """Cases that only the guest can run. test_guest.py starts them."""
 
+import random
 import re
+import socket
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import pytest
 
 from rig import config, guest, programs, wire
 from rig.client import Message, Status, reply
-from rig.process import run
+from rig.process import PATIENCE_S, run
 from support.c_client import CClient
 
 pytestmark = pytest.mark.verbs
@@ -168,3 +170,31 @@ def test_a_path_that_drops_full_packets_is_not_used_until_it_carries_them(site):
         assert "path MTU 4096" in site.nf.log
         site.client(ECHO).check_echo(100)
         site.expect(replies=100)
+
+
+def test_lone_requests_go_by_the_slots_through_loss_and_delay(site):
+    client = serve_with(site, flush="always")
+    client.check_echo(300, window=1, max_body=224)
+    with impaired_wire("delay", "1ms", "loss", "2%"):
+        client.check_echo(40, window=1, max_body=224, seed=1)
+    assert site.expect(replies=340).total("express_requests_total") == 340
+
+
+@pytest.mark.parametrize("gather", [True, False])
+def test_large_bodies_are_gathered_from_their_frames_unless_that_is_turned_off(site, gather):
+    site.serve(ECHO, host={"threads": 1, "rdma": {"gather": gather}})
+    assert ("gathering up to 16 bodies" in site.nf.log) == gather
+    no_checksum = 11  # SO_NO_CHECK. This port checks none, and a body with one to check is copied.
+    bodies = [random.Random(number).randbytes(600 + 17 * number) for number in range(40)]
+    site.client(ECHO).check_echo(1)
+    with socket.socket(type=socket.SOCK_DGRAM) as client:
+        client.setsockopt(socket.SOL_SOCKET, no_checksum, 1)
+        client.settimeout(PATIENCE_S)
+        site.nf.freeze()  # So that they share batches.
+        for number, body in enumerate(bodies):
+            client.sendto(bytes(Message(number, body)), (wire.DPU_ADDRESS, ECHO["udp_port"]))
+        site.nf.thaw()
+        answers = {Message.parse(client.recv(2000)) for _ in bodies}
+    assert answers == {reply(number, body) for number, body in enumerate(bodies)}
+    gathered = site.expect(replies=1 + len(bodies)).total("gathered_requests_total")
+    assert gathered > 16 if gather else gathered == 0

@@ -83,6 +83,7 @@ bool Auditor::explained(const Request& request, const Answer& answer, Time now) 
     case kTimedOut:
       return age > account.terms.timeout;
     case kTooLarge:
+    case kDeadlinePassed:  // These clients send none.
       break;
   }
   return false;

@@ -113,9 +113,19 @@ def test_margay_says_bad_request_to_an_unsound_header(site):
     site.serve(MARGAY)
     client = site.client(MARGAY)
     unsound = [Message(1, b"body", version=2), Message(2, kind=4)]
-    # A byte with no use, hops without their flag, an unknown flag, and too many hops.
+    # Hops or a deadline without its flag, unknown flags, too many hops, a deadline of nothing, and both.
     unsound += [
-        Message(3, reserved=reserved) for reserved in (b"\0\0\1", b"\0\1\0", b"\x80\0\0", b"\1\x09\0")
+        Message(3, reserved=reserved)
+        for reserved in (
+            b"\0\0\1",
+            b"\0\1\0",
+            b"\x80\0\0",
+            b"\1\x09\0",
+            b"\2\0\0",
+            b"\4\0\1",
+            b"\2\1\1",
+            b"\x08\0\0",
+        )
     ]
     for request in unsound:
         assert client.call(request) == reply(request.id, status=Status.BAD_REQUEST)

@@ -8,7 +8,7 @@ unit_tests = {
   'plan': [[plan_builder, highway], ['plan']],
   'loop': [[simulation, linux_group],
            ['edge', 'express', 'group', 'large_bodies', 'many_lanes', 'rdma_choices', 'ring_protocol', 'send_plan',
-            'staging', 'stream']],
+            'staging', 'stream', 'whereabouts']],
 }
 if dpdk.found()
   unit_tests += {'net': [[nf_dpdk], ['announcer', 'flow_plan', 'fragment_table', 'frame', 'numa', 'waiting_room']]}

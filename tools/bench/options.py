@@ -30,6 +30,8 @@ BENCHMARKS = {
     "faces": Benchmark("face_verify beside a conventional server, and with a slow store", 5, 1),
     "lcore-cost": Benchmark("The lcore's cost a request, with many workers or services", 3, 1),
     "overload": Benchmark("Goodput at ten times capacity, beside its peak", 1, 60),
+    "deadlines": Benchmark("Answers in time at twice capacity, with deadlines and without", 3, 4),
+    "slow-host": Benchmark("The p99 with a host a thousand times slower, beside that without it", 5, 3),
     "reload": Benchmark("The longest silence in a reload and after a fault, beside a restart", 15, 1),
     "sparse": Benchmark("A call after 100 ms of quiet, beside one to programs that poll", 5, 3),
     "idle": Benchmark("CPU used when idle", 3, 1),

@@ -31,6 +31,7 @@ class Status(IntEnum):
     HOST_LOST = 5
     TIMED_OUT = 6
     KERNEL_ERROR = 7
+    DEADLINE_PASSED = 8
 
 
 class Message(NamedTuple):
