@@ -23,6 +23,13 @@ class Group : public GroupCore {
 
   /// One pass. It never blocks or logs, and returns zero when there was nothing to do.
   unsigned poll_once(Time now) {
+    return poll_once(now, [now] { return now; });
+  }
+
+  void run(Idle policy, const std::stop_token& stop);
+
+ private:
+  unsigned poll_once(Time now, auto read_clock) {
     keep_house(now);
     const unsigned resumed = conversations_ ? conversations_->receive(now, receiving_, with_queues_) : 0;
     // Connections come first, or a flood of datagrams would take every place that falls free.
@@ -30,6 +37,8 @@ class Group : public GroupCore {
     packets += receive(now);
     const unsigned staged = stage_batches(now);
     unsigned work = resumed + staged + exchange_with_hosts(now);
+    // The lcore may have lost its CPU in this pass, and a batch would then seem to have taken no time.
+    if (std::ranges::any_of(hosts_, &RemoteHost::has_finished)) now = read_clock();
     work += collect_and_reply(now);
     if (conversations_) conversations_->send(now);
     outbox_.send_the_rest(edge_);
@@ -41,9 +50,6 @@ class Group : public GroupCore {
     return packets + work;
   }
 
-  void run(Idle policy, const std::stop_token& stop);
-
- private:
   /// A host's answer wakes nobody, so while the group holds a request, it sleeps long only once it has waited
   /// far longer.
   /// Returns the longest that it meant to.
@@ -168,7 +174,7 @@ void Group<EdgeType>::run(Idle policy, const std::stop_token& stop) {
   Idler for_workers{policy, kLongestSleep};
   Idler for_clients{policy, kLongestSleep};
   for (Time now = Clock::now(); !stop.stop_requested();) {
-    const bool worked = poll_once(now) > 0;
+    const bool worked = poll_once(now, [] { return Clock::now(); }) > 0;
     Duration slept{};
     if (worked && !waits_for_workers_) {
       for_workers.after_turn(true);

@@ -55,6 +55,10 @@ def test_the_library_and_the_commands_get_exact_replies_of_every_size(site):
         client.check_echo(sizes)
         client.send(b"one way")
         client.check_echo([LARGEST_BODY])
+        client.set_timing(True)
+        client.set_deadline_us(60_000_000)
+        timed = client.result_of(b"timed")
+        assert timed.body == b"timed" and timed.queued_us > 0 and timed.at_host_us > 0
 
     margay = programs.built(doctor.CLI)
     assert run(margay, "call", "--config", site.config, "echo", "héllo", "--timeout=60s") == "héllo"
@@ -63,7 +67,7 @@ def test_the_library_and_the_commands_get_exact_replies_of_every_size(site):
 
     tcp.wait_for_closings(by_client=5)
     eventually(lambda: scrape().total("backlog_bytes") == 0)
-    site.expect(replies=len(sizes) + 102, one_way=1)
+    site.expect(replies=len(sizes) + 103, one_way=1)
 
 
 @pytest.mark.parametrize("runner", ["resident", "runtime"])

@@ -67,7 +67,8 @@ def _share_of_capacity(plan: Plan, with_deadlines: bool) -> float:
         with children_on(plan.cpus.lcore):
             nf = stack.enter_context(programs.Dpu([programs.built(programs.NF), "--config", file]))
             nf.wait_for("is ready")
-            return _answers_in_time(plan.seconds, with_deadlines) / (CAPACITY * plan.seconds)
+            in_time = _answers_in_time(plan.seconds, with_deadlines)
+    return in_time / (CAPACITY * plan.seconds)
 
 
 def measure(plan: Plan) -> list[Figure]:
