@@ -69,7 +69,7 @@ def test_every_client_learns_where_its_time_went(site):
         with library.Client("127.0.0.1", 7000, transport=transport, timeout=60, deadline=60) as client:
             for answer in client.timed_call(b""), asyncio.run(timed_by_asyncio(transport)):
                 assert answer.queued > 0
-                assert answer.at_host > 0
+                assert answer.at_host >= 1980e-6
 
         with CClient(target) as client:
             client.set_timing(True)
@@ -77,7 +77,7 @@ def test_every_client_learns_where_its_time_went(site):
             client.set_timing(False)
             result = client.poll()
             assert result.queued_us > 0
-            assert result.at_host_us > 0
+            assert result.at_host_us >= 1980
 
         called = margay("call", target, "", "--timing", "--deadline", "60s", *PATIENT)
         assert (called.returncode, called.stdout) == (0, b"")
