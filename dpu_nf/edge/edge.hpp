@@ -41,6 +41,9 @@ struct Arrival {
     return load<std::uint32_t>(reinterpret_cast<const std::byte*>(this) + offsetof(Arrival, service_port)) ==
            port;
   }
+  void make_plainly_for(std::uint16_t port) {
+    store(reinterpret_cast<std::byte*>(this) + offsetof(Arrival, service_port), std::uint32_t{port});
+  }
 
   Message message;
   IpEndpoint sender;

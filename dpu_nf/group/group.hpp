@@ -100,18 +100,19 @@ class Group : public GroupCore {
   }
 
   [[gnu::noinline]] void admit(std::span<Arrival> arrivals, Time now) {
-    while (!arrivals.empty()) {
-      if (Service* service = by_port_[arrivals.front().service_port]) {
+    const Arrival* const end = arrivals.data() + arrivals.size();
+    for (Arrival* next = arrivals.data(); next != end;) {
+      if (Service* service = by_port_[next->service_port]) {
         const bool listed = service->has_queued();
-        arrivals = service->admit(edge_, arrivals, now);
+        next = service->admit(edge_, next, end, now);
         if (!listed && service->has_queued()) with_queues_.push_back(service);
       } else {
-        if (Message& stray = arrivals.front().message; edge_.confirm(stray, ledger_.frames)) {
+        if (Message& stray = next->message; edge_.confirm(stray, ledger_.frames)) {
           ++ledger_.frames[Frame::kNoService];
-          ledger_.last_stray = {arrivals.front().sender, arrivals.front().service_port, now};
+          ledger_.last_stray = {next->sender, next->service_port, now};
           outbox_.release(stray.handle);
         }
-        arrivals = arrivals.subspan(1);
+        ++next;
       }
     }
   }

@@ -24,6 +24,7 @@ template <config::Framing kFraming>
   if (last == nullptr) return next;
   const auto count = static_cast<unsigned>(next - first);
   prefetcher_ = prefetcher;
+  senders_.note({first, count});
   queue_.append(table_.open_up_to(*last, count));
   queued_ += count;
   unconfirmed_ = true;
@@ -32,13 +33,11 @@ template <config::Framing kFraming>
 
 // Where services take turns, this is called for each message, so it is compiled into its caller.
 template <Edge EdgeType>
-[[gnu::always_inline]] inline std::span<Arrival> Service::admit(EdgeType& edge, std::span<Arrival> arrivals,
-                                                                Time now) {
+[[gnu::always_inline]] inline Arrival* Service::admit(EdgeType& edge, Arrival* next, const Arrival* end,
+                                                      Time now) {
   using enum config::Framing;
-  Arrival* next = arrivals.data();
-  Arrival* const end = next + arrivals.size();
   const auto port = next->service_port;
-  if (arrivals.size() > 1 && next[1].service_port == port && admission_.has_usual() &&
+  if (next + 1 != end && next[1].service_port == port && admission_.has_usual() &&
       (unconfirmed_ || likely_staged_in_this_pass())) {
     next = config_.framing == kRaw      ? admit_usual<kRaw>(next, end, now)
            : config_.framing == kMargay ? admit_usual<kMargay>(next, end, now)
@@ -46,6 +45,7 @@ template <Edge EdgeType>
   }
   for (; next != end && next->service_port == port; ++next) {
     prefetcher_.claim_line();
+    senders_.note(next->sender.address);
     Verdict verdict = admission_.judge(*next);  // Not const, or GCC keeps it in memory.
     if (verdict.refused) [[unlikely]] {
       turn_away(edge, next->message, verdict.wants_reply, verdict.reason);
@@ -58,8 +58,7 @@ template <Edge EdgeType>
       admit_slowly(edge, *next, verdict.wants_reply, now);
     }
   }
-  senders_.note({arrivals.data(), next});
-  return {next, end};
+  return next;
 }
 
 template <Edge EdgeType>

@@ -22,8 +22,9 @@ class SenderCensus {
     if (to_pass_ < 0) [[unlikely]]
       sample_from(arrivals);
   }
-  void note(const IpAddress& sender) {
-    if (--to_pass_ < 0) sample(sender);
+  [[gnu::always_inline]] void note(const IpAddress& sender) {
+    if (--to_pass_ < 0) [[unlikely]]
+      sample(sender);
   }
 
   /// Call it about once a millisecond. At the end of each period, it replaces what `told` says.
@@ -60,7 +61,7 @@ class SenderCensus {
       sample(arrivals[static_cast<std::size_t>(std::ssize(arrivals) + to_pass_)].sender.address);
   }
 
-  void sample(const IpAddress& sender) {
+  [[gnu::noinline]] void sample(const IpAddress& sender) {
     auto* entry = std::ranges::find(entries_, sender, &Entry::address);
     if (entry == entries_.end()) {
       entry = std::ranges::min_element(entries_, {}, &Entry::count);

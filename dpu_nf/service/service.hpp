@@ -49,7 +49,7 @@ class Service final : public CallTaker {
   /// Takes the arrivals at the front that are for this service, and returns the rest. If any is queued,
   /// `stage` must follow in the same pass.
   template <Edge EdgeType>
-  std::span<Arrival> admit(EdgeType& edge, std::span<Arrival> arrivals, Time now);
+  Arrival* admit(EdgeType& edge, Arrival* next, const Arrival* end, Time now);
   // As in CallTaker. `stage` must follow here too.
   [[nodiscard]] bool has_place() const override { return !table_.full(); }
   [[nodiscard]] std::uint32_t reply_room(std::uint32_t body_bytes) const override {

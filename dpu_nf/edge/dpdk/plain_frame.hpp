@@ -68,9 +68,7 @@ class PlainFrameReader {
     arrival.message.size = static_cast<std::uint32_t>(udp_bytes - kUdpBytes);
     const std::uint32_t ports = read32(udp);
     arrival.sender = {source, static_cast<std::uint16_t>(ports >> 16U)};
-    arrival.service_port = static_cast<std::uint16_t>(ports);
-    arrival.receipt = Receipt::kWhole;
-    arrival.multicast = false;
+    arrival.make_plainly_for(static_cast<std::uint16_t>(ports));
   }
 
   const Interface& self_;
