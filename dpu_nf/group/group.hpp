@@ -17,11 +17,19 @@ class Group : public GroupCore {
         const MakePeer& make = make_peer)
       : GroupCore{config, group, edge.longest_send(), make}, edge_{edge} {
     if constexpr (OriginatingEdge<EdgeType>) outbox_.blank = [&edge] { return edge.blank(); };
+    if constexpr (requires { EdgeType::sender_of(nullptr); }) outbox_.sender_of = EdgeType::sender_of;
     if constexpr (requires { edge.packet_memory(); }) packet_memory_ = edge.packet_memory();
   }
 
   /// One pass. It never blocks or logs, and returns zero when there was nothing to do.
   unsigned poll_once(Time now) {
+    return poll_once(now, [now] { return now; });
+  }
+
+  void run(Idle policy, const std::stop_token& stop);
+
+ private:
+  unsigned poll_once(Time now, auto read_clock) {
     keep_house(now);
     const unsigned resumed = conversations_ ? conversations_->receive(now, receiving_, with_queues_) : 0;
     // Connections come first, or a flood of datagrams would take every place that falls free.
@@ -29,6 +37,8 @@ class Group : public GroupCore {
     packets += receive(now);
     const unsigned staged = stage_batches(now);
     unsigned work = resumed + staged + exchange_with_hosts(now);
+    // The lcore may have lost its CPU in this pass, and a batch would then seem to have taken no time.
+    if (std::ranges::any_of(hosts_, &RemoteHost::has_finished)) now = read_clock();
     work += collect_and_reply(now);
     if (conversations_) conversations_->send(now);
     outbox_.send_the_rest(edge_);
@@ -40,19 +50,25 @@ class Group : public GroupCore {
     return packets + work;
   }
 
-  void run(Idle policy, const std::stop_token& stop);
-
- private:
   /// A host's answer wakes nobody, so while the group holds a request, it sleeps long only once it has waited
   /// far longer.
-  void sleep(Duration nap) {
+  /// Returns the longest that it meant to.
+  Duration sleep(Duration nap) {
     nap = until_alarm(nap);
     if constexpr (WaitingEdge<EdgeType>) {
-      if (receiving_ && streams_ && streams_->must_be_polled())
-        return edge_.wait(std::min(nap, Idler::kLongestNap));
-      if (receiving_) return edge_.wait(awaits_work() ? nap : until_alarm(kLongestSleep));
+      if (receiving_) {
+        if (streams_ && streams_->must_be_polled()) {
+          nap = std::min(nap, Idler::kLongestNap);
+        } else if (!awaits_work()) {
+          nap = until_alarm(kLongestSleep);
+        }
+        edge_.wait(nap);
+        return nap;
+      }
     }
-    Idler::nap(std::min(nap, Idler::kLongestNap));
+    nap = std::min(nap, Idler::kLongestNap);
+    Idler::nap(nap);
+    return nap;
   }
 
   unsigned receive(Time now) {
@@ -84,17 +100,19 @@ class Group : public GroupCore {
   }
 
   [[gnu::noinline]] void admit(std::span<Arrival> arrivals, Time now) {
-    while (!arrivals.empty()) {
-      if (Service* service = by_port_[arrivals.front().service_port]) {
+    const Arrival* const end = arrivals.data() + arrivals.size();
+    for (Arrival* next = arrivals.data(); next != end;) {
+      if (Service* service = by_port_[next->service_port]) {
         const bool listed = service->has_queued();
-        arrivals = service->admit(edge_, arrivals, now);
+        next = service->admit(edge_, next, end, now);
         if (!listed && service->has_queued()) with_queues_.push_back(service);
       } else {
-        if (Message& stray = arrivals.front().message; edge_.confirm(stray, ledger_.frames)) {
+        if (Message& stray = next->message; edge_.confirm(stray, ledger_.frames)) {
           ++ledger_.frames[Frame::kNoService];
+          ledger_.last_stray = {next->sender, next->service_port, now};
           outbox_.release(stray.handle);
         }
-        arrivals = arrivals.subspan(1);
+        ++next;
       }
     }
   }
@@ -157,15 +175,19 @@ void Group<EdgeType>::run(Idle policy, const std::stop_token& stop) {
   Idler for_workers{policy, kLongestSleep};
   Idler for_clients{policy, kLongestSleep};
   for (Time now = Clock::now(); !stop.stop_requested();) {
-    const bool worked = poll_once(now) > 0;
+    const bool worked = poll_once(now, [] { return Clock::now(); }) > 0;
+    Duration slept{};
     if (worked && !waits_for_workers_) {
       for_workers.after_turn(true);
       for_clients.after_turn(true);
     } else if (policy != Idle::kPoll) {
-      (awaits_work() ? for_workers : for_clients).after_turn(false, [this](Duration nap) { sleep(nap); });
+      (awaits_work() ? for_workers : for_clients).after_turn(false, [&](Duration nap) {
+        slept = sleep(nap);
+      });
     }
     const Time began = std::exchange(now, Clock::now());
     ledger_.running += now - began;
+    longest_pause_ = std::max(longest_pause_, now - began - slept);
     if (worked) ledger_.busy += now - began;
   }
 }

@@ -33,9 +33,9 @@ def test_it_exports_what_its_header_declares_and_needs_few_libraries():
 
 def test_every_status_of_the_header_has_its_name():
     statuses = re.findall(r"MARGAY_(\w+) = (-?\d+)", HEADER.read_text())
-    assert len(statuses) == 15
+    assert len(statuses) == 16
     assert [name_of(int(number)) for _, number in statuses] == [name.lower() for name, _ in statuses]
-    assert {name_of(number) for number in (8, -8, -(2**31))} == {"unknown"}
+    assert {name_of(number) for number in (9, -8, -(2**31))} == {"unknown"}
 
 
 def test_a_real_margay_is_called_on_each_transport_and_family(site):
@@ -132,7 +132,7 @@ def test_a_call_keeps_other_results_for_poll_and_the_descriptor_shows_them(mock)
         client.submit(b"submitted", 2**64 - 1)
         assert client.call(b"called") == b"called"
         assert client.is_readable()
-        assert client.poll(0) == (2**64 - 1, "ok", b"submitted", "")
+        assert client.poll(0) == (2**64 - 1, "ok", b"submitted", "", -1, -1)
         assert not client.is_readable()
 
 
