@@ -29,9 +29,9 @@ struct UsualRequests {
   }
 
   Ipv4Clients senders;
-  std::uint32_t max_request;
-  std::uint32_t header_bytes;
-  std::uint16_t port;
+  std::uint32_t max_request = 0;
+  std::uint32_t header_bytes = 0;
+  std::uint16_t port = 0;
 };
 
 /// Decides which messages a service takes as requests, and which senders may be answered.
