@@ -28,7 +28,7 @@ class CommandLine {
     command.add_option("--probe-timeout", options_.probe_timeout, "How long to wait for each of its answers")
         ->type_name("TIME")
         ->capture_default_str();
-    command.add_option("--root", options_.root, "Where to find sys, proc and dev")
+    command.add_option("--root", options_.root, "Where to find sys, proc, dev, etc and usr")
         ->check(CLI::ExistingDirectory)
         ->capture_default_str();
     command.callback([this, &status] { status = run(options_) ? 0 : 1; });

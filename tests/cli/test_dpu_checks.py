@@ -28,9 +28,31 @@ def test_the_hugepages_that_the_remedy_asks_for_are_just_enough(machine):
         assert machine.examine("--dpu").troubles == troubles
 
 
+BLUEFIELD = {"usr/sbin/doca-hugepages": "", "etc/mlnx-release": "bf-bundle", "proc/cmdline": "ro quiet"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"etc/mlnx-release": None},
+        {"usr/sbin/doca-hugepages": None},
+        {"proc/cmdline": "ro hugepages=10"},
+        {"proc/cmdline": "ro transparent_hugepage=never"},
+    ],
+    ids=str,
+)
+def test_doca_is_not_asked_where_it_does_not_own_the_pools(machine, change):
+    machine.add_hugepages(2048, pages=512, free=10)
+    for file, text in (BLUEFIELD | change).items():
+        if text is not None:
+            machine.write(file, text)
+    assert "nr_hugepages" in machine.examine("--dpu")["hugepages"].remedy
+
+
 def pages_asked_of_doca(machine):
     machine.add_hugepages(2048, pages=512, free=10)  # Open vSwitch has the others.
-    machine.write("usr/sbin/doca-hugepages", "")
+    for file, text in BLUEFIELD.items():
+        machine.write(file, text)
     remedy = machine.examine("--dpu")["hugepages"].remedy
     assert "nr_hugepages" not in remedy
     return int(

@@ -55,7 +55,10 @@ Hugepages read_hugepages(const Tree& tree) {
   hugepages.mounted = std::ranges::any_of(tree.table("proc/mounts"), [](const Words& mount) {
     return mount.size() > 2 && mount[2] == "hugetlbfs";
   });
-  hugepages.owned_by_doca = tree.has("usr/sbin/doca-hugepages");
+  // mlnx-tools installs it on any machine, but only a BlueField runs it at boot. It refuses to run at all if
+  // the kernel's command line has that word, even in transparent_hugepage.
+  hugepages.owned_by_doca = tree.has("usr/sbin/doca-hugepages") && tree.has("etc/mlnx-release") &&
+                            tree.text("proc/cmdline").value_or("").find("hugepage") == std::string::npos;
   return hugepages;
 }
 

@@ -12,7 +12,7 @@ namespace margay::doctor {
 using Path = std::filesystem::path;
 using Words = std::vector<std::string>;
 
-/// A machine's sys, proc and dev. Paths start at its root, and what cannot be read is empty.
+/// A machine's files. Paths start at its root, and what cannot be read is empty.
 class Tree {
  public:
   explicit Tree(const Path& root) : root_{std::filesystem::canonical(root)} {}
