@@ -1,19 +1,21 @@
 """Reads the command line, runs the trials in turn, and writes the report."""
 
 import argparse
-import json
 import secrets
 import shlex
 import signal
 import sys
-from contextlib import ExitStack
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import yaml
 
+from .config import Entry, read_config
 from .machine import Machine, TrialError
-from .report import Report
-from .site import FIRST_PORT, KEY_FILE, Entry, Site
+from .report import Report, may_overwrite, say
+from .site import FIRST_PORT, KEY_FILE, Site
 from .trials import TRIALS, NotHereError
 
 # None of these prints a serial number, a host name or the environment.
@@ -37,13 +39,13 @@ def parse_arguments() -> tuple[argparse.Namespace, Entry, Entry]:
         "hardware path in turn, and writes a report that holds no key. It exits 1 if a trial fails.",
     )
     parser.add_argument("config", type=Path, help="gives the network, the host and the groups' lcores")
-    for name, example in ("dpu", "root@dpu"), ("server", "root@server"):
+    for name, example in ("dpu", "ubuntu@dpu sudo"), ("server", "root@server"):
         parser.add_argument(
             f"--{name}",
             metavar="COMMAND",
             type=shlex.split,
             default="sh -c",
-            help=f"what runs a command line there, such as 'ssh {example}'; by default it is this machine",
+            help=f"runs a command line there as root, such as 'ssh {example}'; by default, this machine",
         )
     parser.add_argument(
         "--eal", metavar="ARGUMENTS", type=shlex.split, help="for DPDK, as --eal='-l 2-3 ...'"
@@ -67,8 +69,7 @@ def parse_arguments() -> tuple[argparse.Namespace, Entry, Entry]:
         Machine("client", ["sh", "-c"], Report()).expect(
             "margay", "check", "--file-only", str(arguments.config)
         )
-        config = yaml.safe_load(arguments.config.read_text())
-        arguments.report.write_text("")
+        config = read_config(arguments.config)
     except (TrialError, OSError, yaml.YAMLError) as error:
         parser.error(str(error))
     hosts = [host for host in config["hosts"] if arguments.host in (None, host["name"])]
@@ -76,7 +77,28 @@ def parse_arguments() -> tuple[argparse.Namespace, Entry, Entry]:
         parser.error(f"the config has no host {arguments.host!r}")
     if config["network"].get("stack") != "linux" and not arguments.eal:
         parser.error("the dpdk stack needs --eal, with the arguments that margay-nf has before its `--`")
+    try:
+        if not may_overwrite(arguments.report):
+            parser.error(f"{arguments.report} is not an earlier report; give --report another file")
+        arguments.report.write_text("")
+    except OSError as error:
+        parser.error(str(error))
     return arguments, config, hosts[0]
+
+
+@contextmanager
+def judged(name: str, report: Report) -> Iterator[None]:
+    """Whatever goes wrong in it becomes a verdict, so that no report passes for want of one."""
+    try:
+        yield
+    except NotHereError as reason:
+        report.judge("skip", name, str(reason))
+    except TrialError as error:
+        report.judge("FAIL", name, str(error))
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{Path(place.filename).name}:{place.lineno}"
+        report.judge("FAIL", name, f"the check did not expect what it got: {error!r} at {where}")
 
 
 def run_trials(arguments: argparse.Namespace, config: Entry, host: Entry, report: Report) -> None:
@@ -111,31 +133,35 @@ def run_trials(arguments: argparse.Namespace, config: Entry, host: Entry, report
         )
         for name in arguments.only:
             report.begin(name)
-            try:
+            with judged(name, report):
                 report.judge("pass", name, TRIALS[name](site))
-            except NotHereError as reason:
-                report.judge("skip", name, str(reason))
-            except TrialError as error:
-                report.judge("FAIL", name, str(error))
-            except json.JSONDecodeError:
-                report.judge(
-                    "FAIL", name, "a command printed more than its JSON; does the login shell print?"
-                )
+
+
+def interrupt_on(*signals: signal.Signals) -> None:
+    """Only the first counts: a closing terminal may send two, and the second would cut the clean-up short."""
+
+    def interrupt(*_: object) -> None:
+        for each in heeded:
+            signal.signal(each, lambda *_: None)
+        raise KeyboardInterrupt
+
+    heeded = [each for each in signals if signal.getsignal(each) != signal.SIG_IGN]  # As under nohup.
+    for each in heeded:
+        signal.signal(each, interrupt)
 
 
 def main() -> int:
     arguments, config, host = parse_arguments()
     report = Report()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on(signal.SIGTERM, signal.SIGHUP)
     try:
-        run_trials(arguments, config, host, report)
-    except TrialError as error:
-        report.judge("FAIL", "set-up", str(error))
+        with judged("set-up", report):
+            run_trials(arguments, config, host, report)
     except KeyboardInterrupt:
         report.judge("FAIL", "the check", "it was interrupted")
     finally:
         arguments.report.write_text(report.text())
-    print(f"{report.tally}. The report is {arguments.report}")
+    say(f"{report.tally}. The report is {arguments.report}")
     return 1 if report.counts["FAIL"] else 0
 
 

@@ -1,6 +1,8 @@
 """Runs commands on a machine, through something like ssh."""
 
+import json
 import os
+import re
 import shlex
 import subprocess
 import tempfile
@@ -8,7 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any
 
 from .report import Report
 
@@ -154,12 +156,32 @@ class Machine:
             raise TrialError(f"{command[0]} failed on the {self.name}: {outcome.last_words}")
         return outcome.output
 
+    def ask(self, *command: str, patience_s: float = PATIENCE_S) -> Any:
+        """Returns the JSON that it prints, whatever its status: a report of faults is still an answer."""
+        outcome = self.run(*command, patience_s=patience_s)
+        failed = f"{command[0]} failed on the {self.name}"
+        try:
+            answer = json.loads(outcome.output)
+        except ValueError:
+            if not re.search(r'^(\{$|\[?\{")', outcome.output, re.MULTILINE):
+                raise TrialError(f"{failed}: {outcome.last_words}") from None
+            raise TrialError(
+                f"{command[0]} printed more than its JSON on the {self.name}; does the login shell print?"
+            ) from None
+        if isinstance(answer, dict) and answer.get("error"):
+            raise TrialError(f"{failed}: {answer['error']}")
+        return answer
+
     def write(self, path: str, text: str) -> None:
         self.expect("sh", "-c", 'umask 077 && cat >"$0"', path, given=text)
 
     @contextmanager
     def folder(self) -> Iterator[str]:
-        path = self.expect("mktemp", "-d", "-t", "margay-check.XXXXXX").splitlines()[-1]
+        said = self.expect("mktemp", "-d", "-t", "margay-check.XXXXXX")
+        # It is removed at the end, so a line that the login shell prints must not be taken for it.
+        if not (found := re.search(r"^.*/margay-check\.\w{6}$", said, re.MULTILINE)):
+            raise TrialError(f"mktemp named no folder on the {self.name}; is its command line run there?")
+        path = found[0]
         try:
             yield path
         finally:

@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from .config import Entry
 from .machine import PATIENCE_S, Machine, Program, TrialError
 from .report import Report
-
-Entry = dict[str, Any]
 
 FIRST_PORT = 11111
 KEY_FILE = "check.key"
@@ -41,7 +40,7 @@ class Serving:
         ]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Site:
     client: Machine
     dpu: Machine
@@ -57,6 +56,7 @@ class Site:
     requests: int
     rate: int
     timeout_s: int
+    gpudirect_failed: bool = False
 
     @property
     def addresses(self) -> list[str]:
@@ -69,7 +69,8 @@ class Site:
         if host["link"] == "shm":
             host["endpoint"] = f"{self.folders[self.server]}/host.sock"
         else:
-            host["rdma"] = host.get("rdma", {}) | rdma
+            fallback = {"rings_in": "pinned"} if self.gpudirect_failed else {}
+            host["rdma"] = host.get("rdma", {}) | fallback | rdma
         rings = [{"service": each["name"], "host": host["name"], "count": 2} for each in services]
         config = {
             "version": 1,
@@ -111,11 +112,8 @@ class Site:
         count, rate = max(self.requests // share, 2), max(self.rate // share, 1)
         amounts = f"--count={count}", f"--rate={rate}", f"--size={size}", f"--timeout={self.timeout_s}s"
         command = "margay", "load", target, *amounts, *options, "--json"
-        outcome = machine.run(*command, patience_s=PATIENCE_S + self.timeout_s + count / rate)
-        try:
-            return dict(json.loads(outcome.output)["runs"][0], wanted=count)
-        except ValueError:
-            raise TrialError(f"margay load failed on the {machine.name}: {outcome.last_words}") from None
+        answer = machine.ask(*command, patience_s=PATIENCE_S + self.timeout_s + count / rate)
+        return dict(answer["runs"][0], wanted=count)
 
     def echo(self, machine: Machine, target: str, size: int, share: int = 1, flows: int = FLOWS) -> str:
         run = self.load(machine, target, "--expect-echo", f"--flows={flows}", size=size, share=share)

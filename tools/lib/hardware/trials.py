@@ -1,13 +1,13 @@
 """The trials, from the plainest path to the fullest. Each returns what it found."""
 
-import json
 import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from .config import integer
 from .machine import Machine, TrialError
-from .site import FIRST_PORT, LOOPBACK, Site, service
+from .site import FIRST_PORT, LOOPBACK, Serving, Site, service
 
 FRAMING_BYTES = 16
 GROUP = "239.255.77.1"
@@ -28,25 +28,22 @@ def target(address: str, number: int = 0) -> str:
 
 
 def route_from(machine: Machine, address: str) -> Any:
-    return json.loads(machine.expect("ip", "-json", "route", "get", address))[0]
+    return machine.ask("ip", "-json", "route", "get", address)[0]
 
 
 def mtus(machine: Machine) -> dict[str, int]:
-    return {link["ifname"]: link["mtu"] for link in json.loads(machine.expect("ip", "-json", "link"))}
+    return {link["ifname"]: link["mtu"] for link in machine.ask("ip", "-json", "link")}
 
 
 def frame_body(site: Site) -> int:
     headers = 48 if any(":" in address for address in site.addresses) else 28
-    return int(site.network.get("mtu", 1500)) - headers - FRAMING_BYTES
+    return integer(site.network.get("mtu", "1500")) - headers - FRAMING_BYTES
 
 
 def doctor(site: Site, role: str) -> str:
     machine = site.dpu if role == "--dpu" else site.server
     site.configure(site.config(service()))
-    outcome = machine.run("margay", "doctor", site.file(machine), role, "--json")
-    if not outcome.output:
-        raise TrialError(outcome.last_words)
-    checks = json.loads(outcome.output)["checks"]
+    checks = machine.ask("margay", "doctor", site.file(machine), role, "--json")["checks"]
     if failed := [f"{each['found']}; {each['remedy']}" for each in checks if each["status"] == "fail"]:
         raise TrialError(failed[0])
     warned = [each["check"] for each in checks if each["status"] == "warn"]
@@ -55,23 +52,46 @@ def doctor(site: Site, role: str) -> str:
 
 def workers(site: Site) -> str:
     site.configure(site.config(service(), service(1, kernel="lenet"), network=LOOPBACK, rings_in="pinned"))
-    said = site.server.expect("margay-host", "check", site.file(site.server), "--start-workers", "--json")
-    return f"echo and lenet start on the {json.loads(said)['backend']} backend"
+    said = site.server.ask("margay-host", "check", site.file(site.server), "--start-workers", "--json")
+    return f"echo and lenet start on the {said['backend']} backend"
 
 
-def over_rdma(site: Site, only_if_logged: str = "", **rdma: Any) -> str:
+def by_express_slots(site: Site, serving: Serving) -> str:
+    """Stops the programs, for their counters."""
+    site.echo(site.dpu, ON_LOOPBACK, 64, share=10, flows=1)
+    # On a slow machine those may all come in batches, but this one is alone.
+    site.dpu.expect("margay", "call", ON_LOOPBACK, "alone", f"--timeout={site.timeout_s}s")
+    serving.stop()
+    if not (count := sum(serving.counts("express_requests_total"))):
+        raise TrialError("no lone request went by the express slots")
+    return f"{count} lone requests went by the express slots"
+
+
+def express(site: Site) -> str:
+    with site.serve(site.config(service(), network=LOOPBACK, rings_in="pinned")) as serving:
+        return by_express_slots(site, serving)
+
+
+def over_rdma(site: Site, only_if_logged: str = "", *, lone_too: bool = False, **rdma: Any) -> str:
     """With Linux's loopback in place of the port, so that a fault can only be the link's."""
     require(site.host["link"] == "verbs", "the link is not `verbs`")
     with site.serve(site.config(service(), network=LOOPBACK, **rdma)) as serving:
         link = re.findall(r"link 0 to host .*?: (.*)", serving.nf.log)[0]
         require(only_if_logged in link, f"the device has no {only_if_logged}")
-        return f"{site.echo(site.dpu, ON_LOOPBACK, 1400)}, over {link}"
+        found = site.echo(site.dpu, ON_LOOPBACK, 1400)
+        if lone_too:
+            found += f", and {by_express_slots(site, serving)}"
+        return f"{found}, over {link}"
 
 
 def into_gpu(site: Site, flush: str) -> str:
     require(site.host.get("backend") == "cuda", "the backend is not `cuda`")
     require(site.host.get("rdma", {}).get("rings_in") != "pinned", "the config has `rings_in: pinned`")
-    return over_rdma(site, flush=flush)
+    try:
+        return over_rdma(site, lone_too=True, rings_in="gpu", flush=flush)
+    except TrialError as error:
+        site.gpudirect_failed = True
+        raise TrialError(f"{error}; the other paths are now tried with `rings_in: pinned`") from None
 
 
 def large_requests(site: Site) -> str:
@@ -104,7 +124,8 @@ def port(site: Site) -> str:
     by_queue = serving.counts("group_requests_total")
     if 0 in by_queue:
         raise TrialError(f"the port does not spread flows: its queues got {by_queue} requests")
-    return f"{' and '.join(found)} at each address, and the queues got {by_queue}"
+    gathered = sum(serving.counts("gathered_requests_total"))
+    return f"{' and '.join(found)} at each address; the queues got {by_queue}, and {gathered} were gathered"
 
 
 def steering(site: Site) -> str:
@@ -153,6 +174,7 @@ TRIALS: dict[str, Callable[[Site], str]] = {
     "rdma": partial(over_rdma, rings_in="pinned", mlx5dv=False),
     "mlx5dv": partial(over_rdma, only_if_logged="mlx5dv", rings_in="pinned", mlx5dv=True),
     "deep-queue": partial(over_rdma, rings_in="pinned", send_queue=16384, read_depth=12),
+    "express": express,
     "gpudirect-flushed": partial(into_gpu, flush="always"),
     "gpudirect": partial(into_gpu, flush="auto"),
     "large-requests": large_requests,
