@@ -61,7 +61,10 @@ groups:
           summary: "{{ $labels.service }} on {{ $labels.instance }} drops over 1% as {{ $labels.reason }}"
 
       - alert: MargayPortLosingFrames
-        expr: rate(margay_port_missed_total[5m]) + rate(margay_port_no_mbuf_total[5m]) > 1
+        # Only DPDK has the second.
+        expr: >-
+          rate(margay_port_missed_total[5m]) + rate(margay_port_no_mbuf_total[5m]) > 1
+          or rate(margay_port_missed_total[5m]) > 1
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -120,7 +123,9 @@ groups:
           summary: "{{ $labels.instance }} keeps losing host {{ $labels.host }} and finding it again"
 
       - alert: MargayLosingFragments
-        expr: rate(margay_other_frames_total{kind="fragment"}[2m]) > 10
+        expr: >-
+          rate(margay_other_frames_total{kind="fragment"}[2m]) > 10
+          or rate(margay_linux_reassembly_failures_total[2m]) > 10
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -34,7 +34,8 @@ std::vector<Sweep> saved_sweeps(const Options& options) {
 }
 
 void draw_saved(const Options& options, const std::vector<Sweep>& sweeps) {
-  if (sweeps.empty() || options.json || options.target.target)
+  if (sweeps.empty() || options.json || options.target.target || options.extras.deadline ||
+      options.extras.timing)
     throw UsageError{"--rate is required, unless it is only to draw the results of --compare FILE"};
   hold_stop_signals(WhenUnread::kWait);
   Plot{options.plot_file.value_or("")}.draw(options.title.value_or("Latency against throughput"),

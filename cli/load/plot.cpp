@@ -111,10 +111,16 @@ void Plot::draw(const std::string& title, const std::string& subtitle,
   };
   std::string heading =
       label(as_text(title), 0.97, 16, "#1f2328") + label(as_text(subtitle), 0.938, 11, "#57606a");
+  const bool any_deadline =
+      std::ranges::any_of(sweeps, [](const Sweep& each) { return each.deadline.has_value(); });
   double top = 0.938;
   for (std::size_t i = 0; sweeps.size() > 1 && i < sweeps.size(); ++i) {
     top -= 0.026;
-    heading += label(as_text(sweeps[i].name), top, 12, kSweepColours.at(i));
+    const std::optional<double>& deadline = sweeps[i].deadline;
+    const std::string limit = deadline       ? fmt::format(": in time means within {:g} ms", *deadline / 1000)
+                              : any_deadline ? ": no deadline, so any answer is in time"
+                                             : "";
+    heading += label(as_text(sweeps[i].name) + limit, top, 12, kSweepColours.at(i));
   }
   run_gnuplot(set_terminal_ + kStyle + "set output " + literal(file_.string()) + "\n" + heading +
               charts(sweeps, top - 0.035));

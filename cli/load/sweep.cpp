@@ -62,10 +62,12 @@ SweepPoint point_of(const Saved& run) {
 }  // namespace
 
 Sweep parse_sweep(const std::string& name, const std::string& json) {
-  Sweep sweep{name, {}};
+  Sweep sweep{name, {}, {}};
   try {
     const Saved report = Saved::parse(json);
     for (const Saved& run : report.at("runs")) sweep.points.push_back(point_of(run));
+    if (const auto deadline = report.find("deadline_us"); deadline != report.end() && !deadline->is_null())
+      sweep.deadline = figure(*deadline);
     if (sweep.points.empty()) throw Error{"it has no runs"};
   } catch (const std::exception& error) {
     throw UsageError{"--compare: {} is not the output of `margay load --json`: {}", in_quotes(name),

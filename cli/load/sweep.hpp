@@ -29,6 +29,7 @@ struct SweepPoint {
 /// One run of the command.
 struct Sweep {
   std::string name;
+  std::optional<double> deadline;  ///< Without one, an answer is in time until the timeout.
   std::vector<SweepPoint> points;  ///< By rising rate.
 };
 

@@ -169,7 +169,10 @@ void RemoteHost::let_go(Rerun rerun, bool wait, Time now) {
   for (const ServiceWorker& each : workers_) {
     const bool suspected = each.place != nullptr && each.place->blame == Blame::kSuspected;
     if (suspected && std::ranges::count(suspects_, each.service) == 0) suspects_.push_back(each.service);
-    each.service->lose(*each.worker, suspected ? std::min(rerun, Rerun::kOnce) : rerun);
+    const bool failed = each.place != nullptr && each.place->blame == Blame::kFailed;
+    each.service->lose(*each.worker, failed      ? Rerun::kNever
+                                     : suspected ? std::min(rerun, Rerun::kOnce)
+                                                 : rerun);
   }
   requeue(workers_);
   std::erase_if(suspects_, [](Service* service) { return !service->has_reruns(); });

@@ -289,7 +289,12 @@ void add_port(Catalogue& list, const std::optional<PortCounters>& port, const Le
   list.metric("margay_port_missed_total", kCounter, kAlways,
               "Frames that found a receive queue or socket full.")
       .add({}, port->missed);
-  if (!port->has_mbufs) return;
+  if (!port->has_mbufs) {
+    list.metric("margay_linux_reassembly_failures_total", kCounter, AtExit::kOmitted,
+                "Times that Linux could not join IP fragments, for any program in this network namespace.")
+        .add({}, port->reassembly_failures);
+    return;
+  }
   list.metric("margay_port_no_mbuf_total", kCounter, kAlways, "Times that the driver could get no mbuf.")
       .add({}, port->no_mbuf);
   list.metric("margay_mbufs_in_use", kGauge, kAlways, "Packet buffers held, the port's own queues included.")

@@ -9,6 +9,7 @@ struct PortCounters {
   std::uint64_t no_mbuf = 0;       ///< Times that the driver could get no mbuf.
   std::uint64_t mbufs_in_use = 0;  ///< Those in the port's own queues included.
   bool has_mbufs = true;
+  std::uint64_t reassembly_failures = 0;  ///< Linux's, where there are no mbufs.
 };
 
 }  // namespace margay::nf

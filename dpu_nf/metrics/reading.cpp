@@ -44,10 +44,11 @@ std::optional<std::string> why_not_ready(const config::Config& config, const Rea
     return std::ranges::any_of(reading.health,
                                [&](const Health& each) { return each.excused && each.service == service; });
   };
-  const std::vector<std::string> unserved = unserved_of(config, reading);
-  if (reading.phase == Phase::kReceiving && unserved.size() < config.services.size() &&
-      std::ranges::all_of(unserved, is_excused))
-    return why_stalled(config, reading);
+  const std::vector<ServiceLoad> loads = sum(reading.groups).loads;
+  const auto is_served = [](const ServiceLoad& load) { return load.workers_up > 0 && !load.stalled; };
+  if (reading.phase == Phase::kReceiving && std::ranges::any_of(loads, is_served) &&
+      std::ranges::all_of(unserved_of(config, reading), is_excused))
+    return std::nullopt;
   return why_not_healthy(config, reading);
 }
 

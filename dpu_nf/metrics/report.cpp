@@ -40,13 +40,25 @@ std::string naming(const Witness& witness) {
   return fmt::format(" (such as one from {})", to_string(witness.sender));
 }
 
-/// A host that has held a batch for long, and has finished nothing meanwhile.
-const HostLoad* silent_host(const config::Service& service, const ServiceLoad& load, Time now) {
-  const Duration patience = std::min<Duration>(service.timeout, std::chrono::seconds{1});
-  const auto host = std::ranges::find_if(load.hosts, [&](const HostLoad& each) {
-    return std::min(each.oldest, now - each.finished_at) >= patience;
-  });
-  return host == load.hosts.end() ? nullptr : &*host;
+/// Names a host that has stopped, or else one that has a worker which has.
+std::optional<std::string> stoppage(const config::Config& config, std::size_t service,
+                                    const ServiceLoad& load) {
+  const Duration patience = std::min<Duration>(config.services[service].timeout, std::chrono::seconds{1});
+  const Time now = Clock::now();
+  for (const HostLoad& host : load.hosts) {
+    if (const Duration silence = std::min(host.oldest, now - host.finished_at); silence >= patience) {
+      return fmt::format("host {} has held a batch for {:.1f} s, and has finished none meanwhile",
+                         config.hosts[host.host].name, seconds(silence));
+    }
+  }
+  for (const HostLoad& host : load.hosts) {
+    // Under overload a sound worker may be overdue as well, but not by so much.
+    if (host.overdue_workers > 0 && host.oldest > config.services[service].timeout + patience) {
+      return fmt::format("host {} has {} overdue worker(s), of which one has held a batch for {:.1f} s",
+                         config.hosts[host.host].name, host.overdue_workers, seconds(host.oldest));
+    }
+  }
+  return std::nullopt;
 }
 
 /// More workers are no remedy for those that have stopped, or for one client that floods them.
@@ -54,12 +66,8 @@ std::string advice_for(Drop reason, const config::Config& config, std::size_t se
                        const ServiceLoad& load) {
   std::string advice = kReasons[static_cast<std::size_t>(reason)].advice;
   if (reason != Drop::kBusy && reason != Drop::kTimedOut && reason != Drop::kDeadlinePassed) return advice;
-  if (const HostLoad* host = silent_host(config.services[service], load, Clock::now())) {
-    return fmt::format(
-        "host {} has held a batch for {:.1f} s, and has finished none meanwhile; its kernel is stuck or too "
-        "slow, so see that host's log",
-        config.hosts[host->host].name, seconds(host->oldest));
-  }
+  if (const std::optional<std::string> stopped = stoppage(config, service, load))
+    return *stopped + "; its kernel is stuck or too slow, so see that host's log";
   if (const HeavySenders& senders = load.senders;
       senders.share_of_heaviest() > 0.5 && senders.heaviest[1].per_second > 0) {
     advice += fmt::format(". {} sends {:.0f}% of its requests, which `rate_limit` would curb",

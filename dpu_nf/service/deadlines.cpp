@@ -16,41 +16,60 @@ void Service::drop_past_deadlines(RequestList& queue, Time now) {
   }
 }
 
-/// In a queue that never drains, every request would be begun just in time and answered just too late. So a
-/// request is given to a worker only if the reply is expected with a quarter of its deadline to spare.
+/// In a queue that never drains, every request would be begun just in time and answered just too late. So
+/// while more wait than a batch takes, those that would leave little of their deadlines to spare are dropped.
 ///
-/// The estimate is from the worker's last batch, and may be poor. So a request that a busy worker cannot take
-/// waits. Only an idle worker's word drops one early, and it still tries the last that there is.
+/// The estimate may be poor. So a request that a busy worker cannot take waits, and only an idle worker drops
+/// any. That drops none at first, and more only as batch after batch bears its estimate out.
 unsigned Service::keep_deadlines(Worker& worker, unsigned most, Time now) {
   RequestList& queue = queue_for(worker);
-  const Duration each = std::max(worker.last_at_host / worker.last_in_line, Duration{1});
-  const unsigned held = worker.rings->requests_held();
+  drop_past_deadlines(queue, now);
+  const BatchTimes& times = worker.times;
+  const bool is_idle = worker.load() == 0;
+  const Duration ahead = times.of(worker.rings->requests_held(), worker.load());
+  // What a slow host cannot answer in time, the others may.
+  const unsigned may_drop = is_idle && worker.pace < Pace::kSetAside ? worker.may_drop : 0;
+  unsigned waiting = 0;
+  for (const Request* each = queue.front(); each != nullptr && waiting <= most + may_drop; each = each->next)
+    ++waiting;
+
   RequestList taken;
   unsigned count = 0;
+  unsigned dropped = 0;
+  bool would_drop_more = false;
   while (!queue.empty() && count < most) {
     const Request& request = *queue.front();
-    const std::optional<Duration> deadline = deadline_of(request);
-    if (deadline) {
+    if (const std::optional<Duration> deadline = deadline_of(request)) {
       const Duration left = request.arrival + *deadline - now;
-      // A batch ends as a whole. It may take half of a deadline, so that a GPU still gets large ones.
-      const auto batch =
-          static_cast<unsigned>(std::clamp<Duration::rep>(*deadline / 2 / each, 1, std::min(most, queued_)));
-      const bool in_time = each * (held + batch) <= left - *deadline / 4;
-      const bool is_last_chance = held + count == 0 && request.next == nullptr;
-      if (left <= Duration::zero() || (!in_time && held == 0 && !is_last_chance)) {
+      if (left <= Duration::zero()) {
         table_.drop(queue.pop_front(), Drop::kDeadlinePassed);
         --queued_;
         continue;
       }
+      const unsigned largest = times.largest_for(*deadline, most);
+      const Duration takes = times.of(std::min(largest, waiting - dropped));
+      const bool in_time = ahead + takes + std::min(*deadline / 4, (*deadline - takes) / 2) <= left;
       // A GPU takes as long over a small batch as over a full one, so small ones in line would waste its
       // time.
-      const bool can_fill_up =
-          held > 0 && count == 0 && queued_ < most && worker.last_at_host > *deadline / 16;
-      if ((!in_time && !is_last_chance) || can_fill_up || count >= batch) break;
-      most = batch;
+      const bool can_fill_up = waiting < most && (takes > *deadline / 16 || !times.is_known());
+      if (count >= largest || (!is_idle && (!in_time || can_fill_up))) break;
+      if (!in_time && waiting - dropped > largest) {
+        if (dropped < may_drop) {
+          table_.drop(queue.pop_front(), Drop::kDeadlinePassed);
+          --queued_;
+          ++dropped;
+          continue;
+        }
+        would_drop_more = true;
+      }
+      most = largest;
     }
     taken.push_back(queue.pop_front());
     ++count;
+  }
+  if (is_idle) {
+    worker.may_drop = std::min(
+        would_drop_more ? 2 * (may_drop + count) : std::max(2 * dropped, may_drop * 3 / 4), config_.backlog);
   }
   queue.merge(taken);
   return count;

@@ -40,8 +40,12 @@ bool Service::has_reruns() {
 }
 
 void Service::give_up(Worker& worker) {
-  worker.paused = worker.given_up = true;
+  worker.paused = true;
   worker.has_calls = false;
+  for (unsigned age = 0; age < worker.load(); ++age) {
+    if (worker.rings->batch(age).borrowed) return workers_.update(worker);
+  }
+  worker.given_up = true;
   if (wide_.worker == &worker) queue_for(worker).merge(std::exchange(wide_, {}).one);
   take_back_batches(worker, Rerun::kNever);
   workers_.update(worker);

@@ -24,7 +24,7 @@ class HostPaces {
   void review(WorkerSelector& workers, std::span<HostLoad> hosts, const Pressure& pressure, Time now);
   /// For an entry of `hosts` that now stands for another host, or for a new connection.
   void forget(std::size_t share) {
-    if (share < hosts_.size()) hosts_[share].times.reset();
+    if (share < hosts_.size()) hosts_[share].forget();
   }
 
  private:
@@ -39,7 +39,15 @@ class HostPaces {
     Duration request{};
   };
   struct Host {
+    void forget() {
+      times.reset();
+      has_two_samples = false;
+    }
+    /// One worker that is silent may have a bad request, while the others are sound.
+    [[nodiscard]] bool is_silent() const { return silent_workers > (idle == nullptr ? 0 : 1); }
+
     std::optional<Times> times;
+    bool has_two_samples = false;
     Times last_sample;
     HostLoad seen;  ///< At the last review.
     Time probed_at;
@@ -48,12 +56,17 @@ class HostPaces {
     bool usable = false;
     Worker* idle = nullptr;  ///< One of its workers, which could take a probe.
     bool awaits_probe = false;
+    /// Those whose batches have begun since the host last finished any, and what the first has taken so far.
+    unsigned silent_workers = 0;
+    Times silence;
   };
 
   static void measure(Host& host, const HostLoad& load);
-  [[nodiscard]] static std::optional<Times> times_of(const Host& host, const HostLoad& load, Time now);
-  void survey(WorkerSelector& workers);
-  static void probe_if_due(WorkerSelector& workers, Host& host, std::uint64_t all_requests, Time now);
+  [[nodiscard]] static Times times_of(const Host& host);
+  [[nodiscard]] static Pace pace_of(const Host& host, const Times& quickest, const Pressure& pressure);
+  void survey(WorkerSelector& workers, std::span<const HostLoad> loads, Time now);
+  static void probe_if_due(WorkerSelector& workers, Host& host, std::uint64_t all_requests, bool is_urgent,
+                           Time now);
 
   std::vector<Host> hosts_;
 };

@@ -147,9 +147,8 @@ void Service::finish_batch(Worker& worker, Time now) {
   const Duration at_host = now - batch.staged_at;
   load_.at_host_us.observe(whole_microseconds(at_host), batch.size);
   worker.allowance = guard_.allowance(batch.in_line, at_host);
-  worker.last_at_host = at_host;
-  worker.last_in_line = batch.in_line;
   const Duration serving = now - std::max(batch.staged_at, std::exchange(worker.finished_at, now));
+  if (has_deadlines_) worker.times.note(batch.size, serving);
   if (batch.express_reply != nullptr) ++load_.express;
   worker.requests += batch.size;
   worker.serving += serving;

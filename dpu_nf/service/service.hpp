@@ -80,7 +80,8 @@ class Service final : public CallTaker {
   [[nodiscard]] bool is_at_work(const Worker& worker, Time since) const;
   /// Whether it has requests that are running once more, or waiting to.
   [[nodiscard]] bool has_reruns();
-  /// Fails what a worker holds, and pauses it for as long as it has its channel.
+  /// Fails what a worker holds, and pauses it for as long as it has its channel. While the link has yet to
+  /// gather its bodies, it only pauses it, and must be called again.
   void give_up(Worker& worker);
   /// Takes back what a closed or paused worker holds, and its channel. Call `requeue` once all of its host's
   /// workers are lost.

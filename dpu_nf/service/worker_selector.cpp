@@ -65,8 +65,8 @@ void WorkerSelector::detach(Worker& worker) {
   worker.channel = nullptr;
   worker.rings = nullptr;
   worker.suspended = worker.full = worker.has_calls = worker.given_up = worker.probes = false;
-  worker.last_at_host = {};
-  worker.set_aside = 0;
+  worker.times = {};
+  worker.set_aside = worker.may_drop = 0;
   worker.allowance = OverloadGuard::kNoLimit;
   update(worker);
 }

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "host/link/channel.hpp"
+#include "service/batch_times.hpp"
 #include "service/flow_homes.hpp"
 #include "service/overload_guard.hpp"
 
@@ -57,10 +58,10 @@ struct Worker {
   std::uint32_t share = 0;    ///< Its host's entry in its service's `hosts`.
   bool retired = false;
   Pace pace = Pace::kQuick;
-  bool probes = false;      ///< It gets the next request, alone, so that its host is measured anew.
-  Time finished_at;         ///< Of its last batch.
-  Duration last_at_host{};  ///< What that took, with the requests that were in line until its end.
-  unsigned last_in_line = 1;
+  bool probes = false;    ///< It gets the next request, alone, so that its host is measured anew.
+  Time finished_at;       ///< Of its last batch.
+  BatchTimes times;       ///< Kept only while its service has requests with deadlines.
+  unsigned may_drop = 0;  ///< Before their deadlines, for its next batch.
   std::uint64_t requests = 0;
   Duration serving{};
   unsigned asking = 0;  ///< Its calls that wait for a peer.

@@ -54,7 +54,10 @@ class SetupServer {
     query->text = reinterpret_cast<const char*>(&kExtensions);
   }
 
-  void allow_express() { manners_.allows_express = true; }
+  void allow_express(std::size_t usual_bytes) {
+    manners_.allows_express = true;
+    manners_.usual_body = static_cast<std::uint32_t>(std::min<std::size_t>(usual_bytes, ring::kMaxSlotBytes));
+  }
   void use_envelopes() { extensions_.use_envelopes(); }
   void peer(const char* name, std::size_t answer_bytes, std::size_t question_bytes, std::uint32_t* number) {
     *number = extensions_.peer(name, answer_bytes, question_bytes);

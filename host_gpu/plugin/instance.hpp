@@ -11,6 +11,7 @@ namespace margay::host {
 /// What a kernel's set-up has shown of how it uses memory.
 struct Manners {
   bool allows_express = false;
+  std::uint32_t usual_body = 0;
   bool shares_state = false;
 };
 

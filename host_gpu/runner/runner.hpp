@@ -37,8 +37,8 @@ class Runner {
   [[nodiscard]] virtual std::vector<std::string> notes() const = 0;
   /// Whether its workers are a process, which cannot read a GPU's memory.
   [[nodiscard]] virtual bool needs_host_memory() const { return false; }
-  /// Whether its workers can serve express slots.
-  [[nodiscard]] virtual bool allows_express() const { return false; }
+  /// If its workers can serve express slots, the body that those must at least hold to be of use.
+  [[nodiscard]] virtual std::optional<std::uint32_t> express_body() const { return std::nullopt; }
   /// Whether its workers keep anything between requests that a new connection clears.
   [[nodiscard]] virtual bool has_state() const { return false; }
   [[nodiscard]] virtual KernelCounters counters() const { return {}; }

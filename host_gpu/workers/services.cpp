@@ -35,10 +35,10 @@ Services::Services(const config::Config& config, std::size_t host_index, Device&
       throw UsageError{"{}: `bytes` is {}, and a request or reply of service {} needs a ring of {}",
                        rings->where, *rings->bytes, service.name, ring::smallest_ring(shape)};
     }
-    const bool express = runner->allows_express() && placed[rings]++ < service.express.workers;
+    const std::optional<std::uint32_t> usual = runner->express_body();
+    const bool express = usual && placed[rings]++ < service.express.workers;
     const ring::Access access{
-        .slot_bytes =
-            express ? ring::slot_bytes_for(shape, service.express.max_body, runner->usual_body()) : 0,
+        .slot_bytes = express ? ring::slot_bytes_for(shape, service.express.max_body_for(*usual), usual) : 0,
         .across_bus = device.on_gpu() && rings_in_host_memory && !runner->needs_host_memory()};
     workers.push_back(
         {rings->service, ring::place_rings(shape, rings->bytes, region_bytes, runner->usual_body(), access)});

@@ -1,3 +1,5 @@
+// For speed this reaches into margay::detail, and lets all lanes of a crew end a call alike. A plug-in may do
+// neither, so start yours from kernels/examples.
 #include <margay/kernel.hpp>
 
 struct Echo {
@@ -20,7 +22,7 @@ struct Echo {
       return crews_take_all || call.request().size() <= lanes * kBytesInFlight;
     };
     for (unsigned i = threadIdx.x / lanes; i < batch.size(); i += kThreads / lanes) {
-      if (for_crew(batch[i])) echo(crew, batch[i]);  // Each of its lanes ends the call, and all alike.
+      if (for_crew(batch[i])) echo(crew, batch[i]);
     }
     if (crews_take_all) return;
     batch.each([&](margay::Team warp, margay::Call call) {

@@ -15,7 +15,7 @@ class Kernel {
         comparisons_{setup.on_chip<Comparison>(kTeams)} {
     setup.threads(kTeams * 32);
     setup.reply_room(sizeof(Reply));
-    setup.express();
+    setup.express(kLabelBytes + kPixels);
   }
 
   MARGAY_FN void serve(margay::Batch& batch) const {

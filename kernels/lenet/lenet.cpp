@@ -1,3 +1,9 @@
+// On these GPUs the taps stay out of shared memory, so registers alone decide whether two workers share a
+// multiprocessor. Configs count on that.
+#if defined(__CUDA_ARCH__) && (__CUDA_ARCH__ == 750 || __CUDA_ARCH__ == 860 || __CUDA_ARCH__ == 890)
+#define MARGAY_DETAIL_LIMITS __maxnreg__(128)
+#endif
+
 #include <cmath>
 
 #include "gpu_packing.cuh"
@@ -57,7 +63,7 @@ class Kernel {
     }
     setup.reply_room(kClasses * sizeof(float));
     setup.threads(kThreads);
-    setup.express();
+    setup.express(kPixels);
     // Larger batches are no faster an image, and would keep requests from idle workers.
     setup.default_batch(8);
   }

@@ -11,7 +11,7 @@ class Kernel {
     if (setup.on_gpu()) vectors_ = setup.on_chip<Word>(std::size_t{kTile} * kSide);
     setup.reply_room(kSide * sizeof(Word));
     setup.threads(kSide);
-    setup.express();
+    setup.express(kSide * sizeof(Word));
   }
 
   MARGAY_FN void serve(margay::Batch& batch) const {

@@ -163,9 +163,14 @@ struct RateLimit {
 /// The slots through which a lone small request reaches an idle worker.
 struct Express {
   static constexpr unsigned kMostBody = 992;
+  static constexpr unsigned kDefaultBody = 224;
+
+  [[nodiscard]] unsigned max_body_for(unsigned usual_body) const {
+    return max_body.value_or(std::clamp(usual_body, kDefaultBody, kMostBody));
+  }
 
   unsigned workers = 2;  ///< Of each entry in a group's `rings`. Each polls its slot across the bus.
-  unsigned max_body = 224;
+  std::optional<unsigned> max_body;
 };
 
 struct Service {

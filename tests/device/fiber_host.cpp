@@ -45,8 +45,8 @@ FiberHost::FiberHost(const Options& options)
   std::uint64_t end = options.workers * kCounterBytes;
   std::vector<ring::WorkerLayout> layouts(options.workers);
   const ring::Shape shape = runner_->shape();
-  const ring::Access access{runner_->allows_express() ? ring::slot_bytes_for(shape, options.express_body, {})
-                                                      : 0};
+  const ring::Access access{runner_->express_body() ? ring::slot_bytes_for(shape, options.express_body, {})
+                                                    : 0};
   for (ring::WorkerLayout& layout : layouts) layout = ring::place_rings(shape, std::nullopt, end, {}, access);
   region_ = device_.make_host_region(end);
 

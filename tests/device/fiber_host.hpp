@@ -26,7 +26,7 @@ class FiberHost {
     std::string model = {};  ///< For the kernel that walks a plan.
     std::vector<config::Peer> peers = {};
     bool ticks = false;
-    unsigned express_body = config::Express{}.max_body;
+    unsigned express_body = config::Express::kDefaultBody;
   };
 
   struct Worker {

@@ -47,7 +47,8 @@ def test_hung_workers_make_their_service_unready_and_the_log_asks_for_no_more_of
     assert client.call(Message(0)).status == Status.TIMED_OUT
     eventually(lambda: values("service_stalled", "service"), {"main": 1, "other": 0}.__eq__)
 
-    assert get("/healthz") == get("/readyz") == (503, "the workers of main make no progress\n")
+    assert get("/healthz") == (503, "the workers of main make no progress\n")
+    assert get("/readyz")[0] == 200  # The other service is still served.
     assert (
         values("host_in_flight", "service")
         == values("host_overdue_workers", "service")
@@ -62,6 +63,14 @@ def test_hung_workers_make_their_service_unready_and_the_log_asks_for_no_more_of
     live.nf.wait_for("as busy: host gpu0 has held a batch for")
     live.nf.wait_for("service main is not ready")
     assert "more workers" not in live.nf.log
+    live.host.kill()
+
+
+def test_a_dpu_whose_only_service_is_stalled_is_not_ready(live):
+    main = busy(3600e6, timeout="200ms")
+    live.start(main, host={"stuck_after": "1h"})
+    live.udp(main).send(Message(0))
+    eventually(lambda: get("/readyz") == (503, "the workers of main make no progress\n"))
     live.host.kill()
 
 
@@ -111,9 +120,9 @@ def test_a_flapping_link_counts_its_reconnections_and_a_reload_does_not(live, fl
     assert values("link_reconnections_total", "host") == {"good": 0, "bad": 2}
 
 
-def first_fragment(id_):
+def first_fragment(id_, source="198.18.0.9", destination=wire.DPU_ADDRESS):
     """Of a datagram of 3,000 bytes. Linux fills in the header's length and checksum."""
-    addresses = socket.inet_aton("198.18.0.9") + socket.inet_aton(wire.DPU_ADDRESS)
+    addresses = socket.inet_aton(source) + socket.inet_aton(destination)
     header = struct.pack(">BBHHHBBH", 0x45, 0, 0, id_, 0x2000, 64, socket.IPPROTO_UDP, 0) + addresses
     return header + struct.pack(">4H", 40000, PORT, 3000, 0) + bytes(Message(id_)).ljust(1000, b"\0")
 
@@ -129,6 +138,22 @@ def test_lost_fragments_are_counted_though_no_request_is(live):
     eventually(lambda: values("other_frames_total", "kind")["fragment"], (20.0).__eq__)
     assert values("requests_total", "service") == {"main": 1}
     live.nf.wait_for("IP fragment(s) that made no whole datagram")
+
+
+def test_fragments_that_linux_cannot_join_are_counted(live):
+    def failures():
+        return float(
+            re.search(r"^margay_linux_reassembly_failures_total (\S+)$", get("/metrics")[1], re.M)[1]
+        )
+
+    live.start(service("main", PORT))
+    before = failures()
+    with socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_RAW) as raw:
+        for id_ in range(1, 21):
+            # Linux gives up at once on fragments that overlap, and only after 30 s on those that are missing.
+            for longer in b"", bytes(8):
+                raw.sendto(first_fragment(id_, "127.0.0.1", "127.0.0.1") + longer, ("127.0.0.1", 0))
+    eventually(failures, (before + 20).__eq__)
 
 
 @on_both_stacks

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import margay
 
 from rig import config, namespace, programs
-from rig.client import Client, Message
+from rig.client import Client, Message, Status
 from rig.process import PATIENCE_S, Process
 from support.finishing import final_ledger
 
@@ -110,6 +110,19 @@ class Connection:
         """A client that can send now and receive later."""
         self._bare_clients.append(self._stack.enter_context(Client(self.host.ports[name], ADDRESS)))
         return self._bare_clients[-1]
+
+    def from_flows(self, name, count, body=b""):
+        """The replies to so many flows, which `dispatch: flow` deals to its workers in turn."""
+        replies = []
+        for flow in range(count):
+            with socket.socket(type=socket.SOCK_DGRAM) as client:
+                client.settimeout(self.host.patience_s + 5)
+                client.bind((f"127.1.{flow // 250}.{1 + flow % 250}", 0))
+                client.sendto(bytes(Message(flow, body)), (ADDRESS, self.host.ports[name]))
+                answer = Message.parse(client.recv(65536))
+                assert (answer.id, answer.status) == (flow, Status.OK)
+                replies.append(answer.body)
+        return replies
 
     @contextmanager
     def at_once(self):

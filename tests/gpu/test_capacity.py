@@ -12,8 +12,7 @@ SMALL_RING = 4096
 
 
 def greeters(dpu, name, calls):
-    """Idle workers take turns, so as many calls as workers reach them all."""
-    return {int(text.split()[-1]) for text in dpu.client(name).map([b""] * calls, window=1)}
+    return {int(text.split()[-1]) for text in dpu.from_flows(name, calls)}
 
 
 def number_that_fits(name, services):
@@ -25,7 +24,7 @@ def number_that_fits(name, services):
 
 def test_as_many_small_workers_as_are_said_to_fit_all_serve(cuda):
     def services(count):
-        return {"hello": service("hello", count, SMALL_RING)}
+        return {"hello": service("hello", count, SMALL_RING, dispatch="flow")}
 
     fit = number_that_fits("hello", services(4096))
     with loopback.host(cuda, services(fit)) as host, loopback.connect(host) as dpu:
@@ -35,12 +34,12 @@ def test_as_many_small_workers_as_are_said_to_fit_all_serve(cuda):
 @pytest.mark.parametrize("neighbours", [0, 40])
 def test_as_many_lenet_workers_as_are_said_to_fit_all_serve(cuda, neighbours):
     def services(count):
-        beside = {"hello": service("hello", neighbours, SMALL_RING)} if neighbours else {}
-        return beside | {"lenet": service("lenet", count, SMALL_RING)}
+        beside = {"hello": service("hello", neighbours, SMALL_RING, dispatch="flow")} if neighbours else {}
+        return beside | {"lenet": service("lenet", count, SMALL_RING, dispatch="flow")}
 
     fit = number_that_fits("lenet", services(2000))
     with loopback.host(cuda, services(fit)) as host, loopback.connect(host) as dpu:
-        replies = list(dpu.client("lenet").map([bytes(range(196)) * 4] * fit, window=1))
+        replies = dpu.from_flows("lenet", fit, bytes(range(196)) * 4)
         assert len(replies[0]) == 40
         assert replies == replies[:1] * fit
         if neighbours:
@@ -48,7 +47,7 @@ def test_as_many_lenet_workers_as_are_said_to_fit_all_serve(cuda, neighbours):
 
 
 def many_services(count):
-    return {f"hello{number}": service("hello", 2) for number in range(count)}
+    return {f"hello{number}": service("hello", 2, dispatch="flow") for number in range(count)}
 
 
 def test_32_services_run_at_once(backend):

@@ -32,6 +32,7 @@ def services(tmp_path_factory):
         "wide": service(plug_in("probe"), batch=256),
         "pass": service(plug_in("probe"), batch=loopback.FRAMES_A_PASS),
         "crowd": service(plug_in("probe"), count=CROWD),
+        "by_flow": service(plug_in("probe"), count=CROWD, dispatch="flow"),
         "relative_room": service(plug_in("probe"), args={"extra_room": 5}),
         "defaults": service(settings, args={"needed": 1}),
         "given": service(settings, max_request=116, args=GIVEN | {"file": str(tensors)}),
@@ -168,7 +169,7 @@ def test_a_workers_memory_lasts_for_one_connection(host, team):
 
 
 def test_each_worker_has_memory_of_its_own(dpu):
-    replies = dpu.client("crowd").map([Op.REMEMBER()] * 3 * CROWD, window=1)
+    replies = dpu.from_flows("by_flow", 3 * CROWD, Op.REMEMBER())
     assert [word(body[:4]) for body in replies] == [0] * CROWD + [1] * CROWD + [2] * CROWD
 
 

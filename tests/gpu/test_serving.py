@@ -25,7 +25,7 @@ def services():
         "large": service("echo", tcp=True, max_request="16MiB"),
         "small_rings": service("echo", count=2, ring_bytes=4096),
         "sockperf": service("echo", count=2, framing="sockperf"),
-        "hello": service("hello", count=HELLO_WORKERS),
+        "hello": service("hello", count=HELLO_WORKERS, dispatch="flow"),
         "busy_wait": service("busy_wait", count=2),
         "no_wait": service("busy_wait", batch=8, args={"microseconds": 0}),
         "long_wait": service("busy_wait", timeout="1ms", args={"microseconds": 200_000}),
@@ -75,7 +75,7 @@ def test_the_largest_message_comes_back_intact_among_small_ones(dpu):
 
 
 def test_hello_names_its_host_and_each_worker(dpu):
-    replies = dpu.client("hello").map([b""] * 3 * HELLO_WORKERS, window=1)
+    replies = dpu.from_flows("hello", 3 * HELLO_WORKERS)
     assert set(replies) == {b"hello from gpu0 worker %d" % worker for worker in range(HELLO_WORKERS)}
 
 
@@ -124,3 +124,11 @@ def test_different_kernels_serve_side_by_side(dpu):
     assert np.abs(together - alone).max() < 1e-5
     assert alone.sum() == pytest.approx(1)
     assert replies == {name: [reply] * 200 for name, (_, reply) in expected.items()}
+
+
+def test_a_lone_request_takes_the_slots_if_they_can_fit_its_kernel(dpu):
+    for name, size in ("echo", 224), ("echo", 300), ("lenet", 784), ("matrix_mul", 1024):
+        dpu.client(name).call(bytes(size))
+    ledger = dpu.finish()
+    taken = [ledger.total("express_requests_total", service=name) for name in ("echo", "lenet", "matrix_mul")]
+    assert taken == [1, 1, 0]

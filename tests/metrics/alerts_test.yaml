@@ -130,6 +130,20 @@ tests:
         exp_samples:
           - {labels: '{alertname="MargayLosingFragments", instance="ill"}', value: 1}
 
+  # The linux stack has other series for lost fragments and frames.
+  - interval: 1m
+    input_series:
+      - {series: 'margay_linux_reassembly_failures_total{instance="ill"}', values: 0+600000x20}
+      - {series: 'margay_linux_reassembly_failures_total{instance="well"}', values: 0+540x20}
+      - {series: 'margay_port_missed_total{instance="ill"}', values: 0+600000x20}
+      - {series: 'margay_port_missed_total{instance="well"}', values: 0+50x20}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="MargayLosingFragments", instance="ill"}', value: 1}
+          - {labels: '{alertname="MargayPortLosingFrames", instance="ill"}', value: 1}
+
   # A paused lcore.
   - interval: 1m
     input_series:

@@ -70,7 +70,7 @@ def test_histograms_count_every_request_and_the_exit_log_agrees(site):
     assert 10 * 0.002 <= float(re.search(r'at_host_seconds_sum{service="slow"} (.*)', page())[1]) < 10 * 60
 
     logged = {sample.line for sample in site.finish().samples if "service" in sample.labels}
-    assert len(logged) == 8
+    assert len({line for line in logged if "express" not in line}) == 8
     assert logged <= {sample.line for sample in ledger.samples}
 
 
@@ -104,7 +104,7 @@ def test_stalled_clients_hold_up_neither_scrapes_nor_the_exit_nor_a_restart(site
     assert len(os.listdir(f"/proc/{site.nf.pid}/fd")) < 200
     assert get("/metrics?x=1", "HEAD") == (200, "")
     assert get("/metrics", "POST")[0] == 405
-    assert get("/") == (404, "margay-nf serves /metrics, /healthz, /readyz and /livez\n")
+    assert get("/") == (404, "margay-nf serves /metrics, /workers, /senders, /healthz, /readyz and /livez\n")
     site.client(ECHO).check_echo(10)
     site.expect(replies=10)
     site.start_nf()

@@ -98,10 +98,10 @@ def test_it_listens_on_every_address_with_as_many_workers_as_asked_and_shows_met
     for address in "127.0.0.2", "::1":
         client = user.client(7003, address)
         greetings = {client.call(Message(number)).body for number in range(9)}
-        assert greetings == {b"hello from local worker %d" % worker for worker in range(3)}
+        assert greetings <= {b"hello from local worker %d" % worker for worker in range(3)}
     (url,) = re.findall(r"http://\S+", server.log)
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as page:
-        assert b'margay_requests_total{service="hello"}' in page.read()
+        assert b'margay_workers_up{service="hello"} 3\n' in page.read()
 
 
 def test_the_largest_datagram_is_served_from_modest_rings(user):

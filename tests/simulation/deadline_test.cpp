@@ -74,6 +74,10 @@ INSTANTIATE_TEST_SUITE_P(Kernels, Deadlines,
                                            Kernel{"uneven", "batch: 1", {}, 5ms, 400, true},
                                            Kernel{"batch_beyond_deadline", "batch: 64", {}, 2ms, 1000},
                                            Kernel{"parallel", "batch: 32", 10ms, {}, 6400},
+                                           Kernel{"parallel_in_a_third", "batch: 32", 16ms, {}, 4000},
+                                           Kernel{"parallel_in_half", "batch: 32", 25ms, {}, 2560},
+                                           Kernel{"serial_in_a_third", "batch: 8", {}, 16ms, 125},
+                                           Kernel{"mixed", "batch: 16", 4ms, 250us, 4000, true},
                                            Kernel{"by_flow", "batch: 4, dispatch: flow", {}, 2ms, 1000}),
                          [](const auto& each) { return each.param.name; });
 
@@ -98,17 +102,35 @@ TEST(Deadline, ARequestThatWaitsPastItsOwnIsToldSoAndNeverRun) {
   EXPECT_EQ(rig.ledger().services[0].dropped[nf::Drop::kDeadlinePassed], 2U);
 }
 
-TEST(Deadline, OneSlowBatchDoesNotTurnAwayAllThatFollow) {
+TEST(Deadline, OneSlowBatchDoesNotTurnAwayABurstThatFollows) {
   Rig rig{{"name: s, kernel: echo"}, {"service: s, host: a"}};
   rig.connect();
-  send_with(rig, 0, std::nullopt);
-  rig.pass();
-  rig.pass(1s);
-  rig.settle();
-  rig.take_answers();
-  send_with(rig, 1, 1ms);
-  rig.settle();
-  EXPECT_EQ(rig.take_answers(), (std::vector<Answer>{{1, Status::kOk, "body"}}));
+  PacedHost host{rig, 0};
+  const auto serve = [&](unsigned requests, Duration each) {
+    for (unsigned id = 0; id < requests; ++id) send_with(rig, id, 350ms);
+    for (const Time end = rig.now() + 400ms; rig.now() < end; rig.pass(100us)) host.step({}, each);
+    return std::ranges::count(rig.take_answers(), Status::kOk, &Answer::status);
+  };
+  EXPECT_EQ(serve(1, 300ms), 1);
+  EXPECT_EQ(serve(50, 100us), 50);
+}
+
+TEST(Deadline, ASlowHostTurnsAwayNothingThatAQuickOneCanAnswer) {
+  Rig rig{{"name: s, kernel: echo, batch: 1"}, {"service: s, host: a", "service: s, host: b"}};
+  rig.connect(0);
+  rig.connect(1);
+  PacedHost quick{rig, 0};
+  PacedHost slow{rig, 1};
+  for (unsigned burst = 0; burst < 10; ++burst) {
+    for (unsigned id = 0; id < 200; ++id) send_with(rig, id, 1800ms);
+    for (const Time end = rig.now() + 2s; rig.now() < end; rig.pass(kTick)) {
+      quick.step({}, 2ms);
+      slow.step({}, 1500ms);
+    }
+    rig.take_answers();
+  }
+  EXPECT_GT(slow.take_count(), 4U);
+  EXPECT_EQ(rig.ledger().services[0].dropped[nf::Drop::kDeadlinePassed], 0U);
 }
 
 TEST(Timing, TellsOnlyWhoAskedHowLongTheyQueuedAndWereAtTheHost) {

@@ -99,6 +99,26 @@ TEST(SlowHost, OneThatTurnsSlowOrHangsIsLeftWithinAFewBatches) {
   }
 }
 
+TEST(SlowHost, OneHungWorkerLeavesItsHostInUse) {
+  TwoHosts hosts;
+  hosts.offer(5'000, 300ms, kQuick, kQuick);
+  while (hosts.offer(50'000, 10us, 1h, kQuick).at_a == 0) {
+  }
+  hosts.offer(0, 100ms, kQuick, kQuick);
+  const TwoHosts::Run run = hosts.offer(1.4 * kCapacityOfOne, 300ms, kQuick, kQuick);
+  EXPECT_FALSE(hosts.is_set_aside(0));
+  EXPECT_NEAR(run.share_of_b(), 4.0 / 7, 0.1);
+  EXPECT_EQ(run.failed, 0U);
+}
+
+TEST(SlowHost, ASlowFirstRequestDoesNotSetItAside) {
+  TwoHosts hosts;
+  while (hosts.offer(100, 10us, kQuick, 300ms).at_b == 0) {
+  }
+  hosts.offer(20, 400ms, kQuick, kQuick);
+  EXPECT_FALSE(hosts.is_set_aside(1));
+}
+
 TEST(SlowHost, AtLowLoadTheQuickerOfTwoGetsNearlyAll) {
   EXPECT_LT(TwoHosts{}.offer(2'000, 1s, kQuick, 2 * kQuick).share_of_b(), 0.05);
   EXPECT_GT(TwoHosts{}.offer(2'000, 1s, 2 * kQuick, kQuick).share_of_b(), 0.95);

@@ -17,7 +17,8 @@ SteppedHost::SteppedHost(const config::Config& config, std::size_t host_index, b
     for (unsigned i = 0; i < rings.count; ++i) {
       const bool express = instance.manners.allows_express && i < service.express.workers;
       const ring::Access access{
-          express ? ring::slot_bytes_for(instance.shape, service.express.max_body, {}) : 0, across_bus};
+          express ? ring::slot_bytes_for(instance.shape, service.express.max_body_for(0), {}) : 0,
+          across_bus};
       const ring::WorkerLayout& layout =
           layout_.workers.emplace_back(ring::place_rings(instance.shape, rings.bytes, end, {}, access));
       Worker& worker = workers_.emplace_back();

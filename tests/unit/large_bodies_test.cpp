@@ -81,6 +81,17 @@ TEST_F(Gathering, ARequestTimesOutOnlyOnceTheLinkHasReadIt) {
   EXPECT_EQ(rig_.ledger().services[0].dropped[nf::Drop::kTimedOut], 2U);
 }
 
+TEST_F(Gathering, AFailedWorkerKeepsItsMessagesUntilTheLinkHasReadThem) {
+  for (unsigned i = 0; i < 2; ++i) rig_.send(std::string(600, 'x'));
+  rig_.pass();
+  rig_.blame(0, 0, nf::ChannelHandoff::Blame::kFailed);
+  for (unsigned pass = 0; pass < 3; ++pass) rig_.pass(kTick);
+  EXPECT_EQ(rig_.edge().packets_held(), 2U);
+  for (unsigned step = 0; step < 2000; ++step) link_->step();
+  for (unsigned pass = 0; pass < 2; ++pass) rig_.pass(kTick);
+  EXPECT_EQ(rig_.ledger().services[0].dropped[nf::Drop::kHostLost], 2U);
+}
+
 TEST_F(Gathering, ALinkThatIsGivenUpReadsNoMoreOfItsMessages) {
   for (unsigned i = 0; i < 2; ++i) rig_.send(std::string(600, 'x'));
   rig_.pass();

@@ -1,5 +1,7 @@
 #include "edge/linux/socket_set.hpp"
 
+#include "edge/linux/lost_fragments.hpp"
+
 #include <netinet/udp.h>
 
 #include <algorithm>
@@ -228,7 +230,7 @@ PortCounters SocketSet::counters() const {
     const std::uint32_t drops = socket.drops();
     drops_ += drops - std::exchange(socket.drops_seen, drops);
   }
-  return {.missed = drops_, .has_mbufs = false};
+  return {.missed = drops_, .has_mbufs = false, .reassembly_failures = reassembly_failures()};
 }
 
 }  // namespace margay::nf

@@ -1,3 +1,4 @@
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -13,6 +14,17 @@
 
 namespace margay::nf {
 namespace {
+
+/// Whether a capability lifts the limit depends on the user namespace, so this asks Linux by trying.
+bool may_lock_without_limit() {
+  rlimit locked{};
+  if (getrlimit(RLIMIT_MEMLOCK, &locked) != 0) return false;
+  if (locked.rlim_cur == RLIM_INFINITY) return true;
+  // Pages that nothing may touch count against the limit, and take no memory.
+  const std::size_t bytes = locked.rlim_cur + (std::size_t{1} << 20U);
+  void* trial = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
+  return trial != MAP_FAILED && munmap(trial, bytes) == 0;
+}
 
 constexpr int kResolveMilliseconds = 2000;
 constexpr Duration kCompletionWait = std::chrono::microseconds{20};
@@ -62,9 +74,7 @@ class VerbsTransport final : public Transport {
   /// Returns what came of it, for the log.
   std::string let_gather(VerbsLink& link, PacketMemory packets) try {
     // Under a limit, this could take what another host's rings need.
-    if (rlimit locked{};
-        geteuid() != 0 && (getrlimit(RLIMIT_MEMLOCK, &locked) != 0 || locked.rlim_cur != RLIM_INFINITY))
-      return ", copying all bodies, since locked memory is limited";
+    if (!may_lock_without_limit()) return ", copying all bodies, since locked memory is limited";
     link.gather_from(*domain_, packets);
     return fmt::format(", gathering up to {} bodies a WRITE", link.most_pieces());
   } catch (const Error& error) {

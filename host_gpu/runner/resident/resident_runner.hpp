@@ -23,7 +23,10 @@ class ResidentRunner final : public Runner {
   [[nodiscard]] model::Description description() const override { return description_; }
   [[nodiscard]] std::vector<std::string> notes() const override { return notes_; }
   [[nodiscard]] PathArgs path_args() const override { return instance_.path_args; }
-  [[nodiscard]] bool allows_express() const override { return instance_.manners.allows_express; }
+  [[nodiscard]] std::optional<std::uint32_t> express_body() const override {
+    if (!instance_.manners.allows_express) return std::nullopt;
+    return usual_body_.value_or(instance_.manners.usual_body);
+  }
   [[nodiscard]] bool has_state() const override {
     return instance_.needs.own_bytes > 0 && !description_.has_tensors();
   }

@@ -101,10 +101,11 @@ class Setup {
   /// Lets small calls lie in the GPU's shared memory, and a lone one come by the express slots. The kernel
   /// must then not give a request or a reply to `__ldg`, or to anything else that takes only global memory.
   /// And whatever its workers share must come from `shared`. A host that has no express slots ignores it.
-  void express() {
+  /// `usual_bytes` is the size of its requests, if they have only one.
+  void express(std::size_t usual_bytes = 0) {
     const detail::HostExtensions* offered = find_extensions();
     if (offered != nullptr && offered->size > offsetof(detail::HostExtensions, allow_express))
-      detail::throw_if(offered->allow_express(host_.host));
+      detail::throw_if(offered->allow_express(host_.host, usual_bytes));
   }
   /// Zeroed memory that all the service's workers on this host may write.
   template <class T>

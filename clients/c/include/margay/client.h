@@ -61,8 +61,8 @@ int margay_client_open(const char* target, int timeout_ms, margay_client** clien
  * way, and then tells whether they arrived. The client is freed in any case, and may be null. */
 int margay_client_close(margay_client* client);
 
-/* Gives each later request a deadline, which counts from its arrival at margay-nf. One that no worker can
- * answer by then is not run, and ends as MARGAY_DEADLINE_PASSED. A new client has none, and 0 is invalid.
+/* Gives each later request a deadline, which counts from its arrival at margay-nf. One that waits too long
+ * for a worker is not run, and ends as MARGAY_DEADLINE_PASSED. A new client has none, and 0 is invalid.
  * margay-nf 0.1.0 answers a request that has one with MARGAY_BAD_REQUEST. */
 int margay_client_set_deadline_us(margay_client* client, int64_t deadline_us);
 

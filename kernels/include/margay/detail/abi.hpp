@@ -218,7 +218,7 @@ struct HostExtensions {
   const char* (*peer)(void* host, const char* name, std::size_t answer_bytes, std::size_t question_bytes,
                       std::uint32_t* number);
   const char* (*counter)(void* host, const char* name, const char* help, std::uint64_t** count);
-  const char* (*allow_express)(void* host);
+  const char* (*allow_express)(void* host, std::size_t usual_bytes);
 };
 
 struct Grid {

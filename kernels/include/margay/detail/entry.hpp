@@ -16,8 +16,13 @@ constexpr PluginInfo kPluginInfo{kPluginVersion, kFeatures.size(), kFeatures.dat
 
 #ifdef __CUDACC__
 
+#ifndef MARGAY_DETAIL_LIMITS
+#define MARGAY_DETAIL_LIMITS
+#endif
+
 template <class Kernel>
-__global__ void run_workers(const __grid_constant__ Kernel kernel, const WorkerSpec* specs) {
+__global__ void MARGAY_DETAIL_LIMITS run_workers(const __grid_constant__ Kernel kernel,
+                                                 const WorkerSpec* specs) {
   WorkerState& state = block_state();
   extern __shared__ Chunk dynamic_shared[];
   if (threadIdx.x == 0) {
