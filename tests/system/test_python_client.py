@@ -73,7 +73,7 @@ def test_more_tasks_than_the_backlog_holds_are_all_answered(site):
     site.expect(replies=len(bodies))
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=["udp", "tcp", "asyncio"])
+@pytest.mark.parametrize("example", EXAMPLES, ids=["udp", "deadline", "tcp", "asyncio"])
 def test_an_example_runs_after_the_command_that_it_names(example):
     namespace.enter()
     (arguments,) = re.findall(r"# after `margay (serve .*)`", example)

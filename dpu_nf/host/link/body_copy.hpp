@@ -23,7 +23,8 @@ struct CachedCopy {
   /// Admission claims a line for each request, which is enough only for the smallest.
   [[gnu::always_inline]] static void claim_ahead(std::size_t bytes, std::byte* to) {
     if (bytes <= std::size_t{2} * ring::kAlignment) return;
-    for (std::size_t at = 0; at < bytes; at += ring::kLineBytes) __builtin_prefetch(to + at + kPrefetchBytes, 1);
+    for (std::size_t at = 0; at < bytes; at += ring::kLineBytes)
+      __builtin_prefetch(to + at + kPrefetchBytes, 1);
   }
 
   [[gnu::always_inline]] void operator()(std::span<const std::byte> body, std::byte* to) const {
