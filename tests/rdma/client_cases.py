@@ -3,7 +3,6 @@
 Starting a program is slow under emulation, so each case makes much use of its servers.
 """
 
-import json
 import random
 import struct
 
@@ -13,7 +12,7 @@ import zoo
 from faults.live import Live
 from metrics.scraping import ADDRESS, eventually, scrape
 from rig import doctor, guest, programs, wire
-from rig.process import Process, run
+from rig.process import Process, run, run_for_json
 from support import tcp
 from support.c_client import LARGEST_BODY, CallError, CClient
 
@@ -63,7 +62,7 @@ def test_the_library_and_the_commands_get_exact_replies_of_every_size(site):
     margay = programs.built(doctor.CLI)
     assert run(margay, "call", "--config", site.config, "echo", "héllo", "--timeout=60s") == "héllo"
     options = "--rate=200", "--count=100", "--flows=3", "--expect-echo", "--timeout=60s"
-    assert json.loads(run(margay, "load", target(), *options, "--json"))["runs"][0]["ok"] == 100
+    assert run_for_json(margay, "load", target(), *options, "--json")["runs"][0]["ok"] == 100
 
     tcp.wait_for_closings(by_client=5)
     eventually(lambda: scrape().total("backlog_bytes") == 0)

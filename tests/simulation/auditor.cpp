@@ -70,8 +70,8 @@ bool Auditor::explained(const Request& request, const Answer& answer, Time now) 
     case kKernelError:
       return ran_in_time && (request.errand == Errand::kForget || request.errand == Errand::kAsk);
     case kBusy:
-      if (age == Duration::zero()) return backlog_may_be_full(request, &request);
-      // It made way for a more modest client's.
+      if (age == Duration::zero() && backlog_may_be_full(request, &request)) return true;
+      // It made way for a more modest client's, which may have come in the same pass.
       if (request.runs < request.most_runs &&
           backlog_may_be_full(request, requests_.data() + requests_.size()))
         return true;

@@ -1,19 +1,17 @@
 """The 99th percentile with one host of two a thousand times slower, beside that with the good host alone.
 
-Each host has two workers of `busy_wait`, which takes 20 us on the good one and 20 ms on the slow one.
-`margay load` sends 2,000 Poisson arrivals a second over loopback, from the first moment on, so the time
-that it takes to find the slow host counts too. That host stands for another machine, so it gets only CPU time
-that nothing else wants.
+Each host has two workers. The good one spins for 20 us over a request. The slow one sleeps for 20 ms, since
+it stands for another machine. `margay load` sends 2,000 Poisson arrivals a second over loopback, from the
+first moment on, so the time that it takes to find the slow host counts too.
 """
 
-import json
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 from rig import config, programs
 from rig.doctor import CLI
-from rig.process import Process, run
+from rig.process import run_for_json
 
 from .figures import Figure, ratios
 from .plan import Plan
@@ -26,9 +24,8 @@ _PORT = 11111
 
 
 def _write(plan: Plan, hosts: list[str], own: str) -> Path:
-    services = [
-        config.service("main", _PORT, "margay", "busy_wait", args={"microseconds": MICROSECONDS[own]})
-    ]
+    kernel = "busy_wait" if own == "good" else str(programs.built("tools/bench/peers/sleep.so"))
+    services = [config.service("main", _PORT, "margay", kernel, args={"microseconds": MICROSECONDS[own]})]
     return config.write(
         plan.folder,
         services,
@@ -44,10 +41,7 @@ def _p99_us(plan: Plan, hosts: list[str]) -> float:
     with ExitStack() as stack:
         stack.enter_context(programs.host(file, "good"))
         if "slow" in hosts:
-            command: list[str | Path] = ["chrt", "--idle", "0", programs.built(programs.HOST), "--name=slow"]
-            stack.enter_context(Process([*command, "--config", _write(plan, hosts, "slow")])).wait_for(
-                "is ready"
-            )
+            stack.enter_context(programs.host(_write(plan, hosts, "slow"), "slow"))
         nf = stack.enter_context(programs.Dpu([programs.built(programs.NF), "--config", file]))
         for name in hosts:
             nf.wait_for_host(name)
@@ -59,8 +53,8 @@ def _p99_us(plan: Plan, hosts: list[str]) -> float:
             "--expect-echo",
             "--json",
         ]
-        report = run("env", "SPDLOG_LEVEL=off", programs.built(CLI), "load", "--config", file, "main", *load)
-    return float(json.loads(report)["runs"][0]["latency_us"]["p99"])
+        report = run_for_json(programs.built(CLI), "load", "--config", file, "main", *load)
+    return float(report["runs"][0]["latency_us"]["p99"])
 
 
 def measure(plan: Plan) -> list[Figure]:

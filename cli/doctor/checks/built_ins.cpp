@@ -15,6 +15,7 @@ struct BuiltIn {
   std::uint32_t default_batch;
   std::uint32_t room_bytes;
   bool room_like_request;
+  std::uint32_t usual_body = 0;
   std::uint32_t answer_bytes = 0;
 };
 
@@ -22,9 +23,9 @@ struct BuiltIn {
 constexpr std::array<BuiltIn, 6> kBuiltIns{{{"echo", 64, 0, true},
                                             {"hello", 32, 48, false},
                                             {"busy_wait", 1, 0, true},
-                                            {"matrix_mul", 32, 1024, false},
-                                            {"lenet", 8, 40, false},
-                                            {"face_verify", 32, 28, false, 1024}}};
+                                            {"matrix_mul", 32, 1024, false, 1024},
+                                            {"lenet", 8, 40, false, 784},
+                                            {"face_verify", 32, 28, false, 1036, 1024}}};
 
 const BuiltIn* find_built_in(const config::Service& service) {
   const auto* found = std::ranges::find(kBuiltIns, service.kernel, &BuiltIn::name);
@@ -45,6 +46,12 @@ std::optional<std::string> unknown_built_in(const config::Config& config) {
         guess ? fmt::format("; did you mean {}?", in_quotes(*guess)) : "");
   }
   return std::nullopt;
+}
+
+std::uint32_t likely_slot_bytes(const config::Service& service) {
+  const BuiltIn* found = find_built_in(service);
+  const std::uint32_t usual = found != nullptr ? found->usual_body : 0;
+  return ring::slot_bytes_for(likely_shape(service), service.express.max_body_for(usual), usual);
 }
 
 ring::Shape likely_shape(const config::Service& service) {

@@ -14,5 +14,7 @@ std::optional<std::string> unknown_built_in(const config::Config& config);
 
 /// What the service takes and gives. A plug-in is taken to be like echo.
 ring::Shape likely_shape(const config::Service& service);
+/// The same for each of a worker's express slots.
+std::uint32_t likely_slot_bytes(const config::Service& service);
 
 }  // namespace margay::doctor

@@ -27,12 +27,14 @@ std::uint64_t ring_bytes(const config::Config& config, std::size_t host) {
   for (const config::Group& group : config.groups) {
     for (const config::Rings& rings : group.rings) {
       if (rings.host != host) continue;
-      const ring::Shape shape = likely_shape(config.services[rings.service]);
+      const config::Service& service = config.services[rings.service];
+      const ring::Shape shape = likely_shape(service);
       std::uint64_t end = 0;
       // The host would refuse a ring that is too small, and to lay one out is not defined.
       const auto bytes =
           rings.bytes ? std::optional{std::max(*rings.bytes, ring::smallest_ring(shape))} : std::nullopt;
       total += rings.count * ring::place_rings(shape, bytes, end).bytes();
+      total += std::uint64_t{2} * std::min(rings.count, service.express.workers) * likely_slot_bytes(service);
     }
   }
   return total;

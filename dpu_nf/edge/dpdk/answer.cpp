@@ -13,7 +13,7 @@ std::size_t answer_ping(std::span<std::byte> frame, const Identity& self) {
   std::byte* ip = frame.data() + kEthernetBytes;
   std::byte* message = ip + (ipv6 ? kIpv6Bytes : kIpBytes);
   std::memmove(message, request.payload.data(), bytes);
-  turn_ethernet_around(frame.data(), self.mac);
+  turn_ethernet_around(frame.data(), self.mac, read16(&frame[12]));
   ipv6 ? turn_ipv6_around(ip, IPPROTO_ICMPV6, bytes) : turn_ip_around(ip, {IPPROTO_ICMP, bytes}, true);
 
   message[0] = static_cast<std::byte>(ipv6 ? ICMP6_ECHO_REPLY : ICMP_ECHOREPLY);

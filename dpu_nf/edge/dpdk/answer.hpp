@@ -7,9 +7,20 @@ namespace margay::nf {
 
 inline constexpr std::uint64_t kIpv4WithNoOptions = 0x45;
 
-inline void turn_ethernet_around(std::byte* frame, const config::MacAddress& own) {
-  store(frame, load<std::uint64_t>(frame + own.size()));  // Our address covers its last two bytes.
-  std::memcpy(frame + own.size(), own.data(), own.size());
+/// Our MAC address, in the lower bytes of a word.
+struct OwnMac {
+  OwnMac(const config::MacAddress& mac) {
+    std::memcpy(&word, mac.data(), mac.size());
+  }  // NOLINT(*-explicit-*)
+
+  std::uint64_t word = 0;
+};
+
+[[gnu::always_inline]] inline void turn_ethernet_around(std::byte* frame, OwnMac own,
+                                                        std::uint16_t ether_type) {
+  constexpr std::size_t kSourceAt = sizeof(config::MacAddress);
+  store(frame, load<std::uint64_t>(frame + kSourceAt));  // Our address covers its last two bytes.
+  store(frame + kSourceAt, own.word | std::uint64_t{htobe16(ether_type)} << 48U);
 }
 
 /// The part of an answer's IPv4 header that its request has no say in.
@@ -36,8 +47,10 @@ struct IpStamp {
   const std::uint64_t dscp = load<std::uint32_t>(ip) & kDscpBits;
   const std::uint64_t addresses = std::rotl(load<std::uint64_t>(ip + 12), 32);
   store(ip, stamp.first | dscp);
-  store(ip + 8, stamp.hops_and_protocol);
-  store(ip + 10, with_checksum ? Sum{stamp.sum + dscp}.add(addresses).checksum() : std::uint16_t{0});
+  constexpr std::uint32_t kChecksumBits = 0xFFFF'0000;
+  const std::uint32_t sum =
+      with_checksum ? Sum{stamp.sum + dscp}.add(addresses).folded_upwards() : kChecksumBits;
+  store(ip + 8, (sum & kChecksumBits) ^ (kChecksumBits | stamp.hops_and_protocol));
   store(ip + 12, addresses);
 }
 
@@ -83,23 +96,26 @@ struct ReplyStamp {
 
 template <Family kFamily, Body kBody>
 [[gnu::always_inline]] inline void turn_udp_around(std::byte* frame, const Send& reply,
-                                                   const ReplyStamp& stamp, const config::MacAddress& own) {
+                                                   const ReplyStamp& stamp, OwnMac own) {
   std::byte* const ip = frame + kEthernetBytes;
   std::byte* const udp = ip + kIpBytesOf<kFamily>;
   auto ports = load<std::uint32_t>(udp);
+  // A checksum of zero would say that there is none (RFC 768). Negating a sum that is one too large gives the
+  // checksum, but 0xFFFF in place of zero.
+  constexpr unsigned kExcess = kBody == Body::kCopied ? 0 : 1;
   Sum sum;
   if constexpr (kFamily == Family::kIpv4) {
-    if (read8(ip) != kIpv4WithNoOptions) [[unlikely]]
+    if ((load<std::uint32_t>(ip) & 0xFFU) != kIpv4WithNoOptions) [[unlikely]]
       ports = load<std::uint32_t>(ip + ip_header_bytes(ip));
-    sum = Sum{stamp.udp_sum}.add(load<std::uint64_t>(ip + 12));
+    sum = Sum{stamp.udp_sum + kExcess}.add(load<std::uint64_t>(ip + 12));
     turn_ip_around(ip, stamp.ip, kBody != Body::kCopied);
   } else {
     if (read8(ip + 6) != IPPROTO_UDP) [[unlikely]]
       ports = load<std::uint32_t>(ip + ipv6_payload_offset(ip));
-    sum = pseudo_header_sum(ip, IPPROTO_UDP, stamp.udp_length);
+    sum = pseudo_header_sum(ip, IPPROTO_UDP, stamp.udp_length).add(std::uint64_t{kExcess});
     turn_ipv6_around(ip, IPPROTO_UDP, stamp.udp_bytes);
   }
-  turn_ethernet_around(frame, own);
+  turn_ethernet_around(frame, own, kFamily == Family::kIpv4 ? kEtherTypeIpv4 : kEtherTypeIpv6);
   const std::uint64_t udp_header = std::rotl(ports, 16) | std::uint64_t{stamp.udp_length} << 32U;
   store(udp, udp_header);
   if constexpr (kBody != Body::kCopied) sum.add(udp_header);
@@ -116,11 +132,8 @@ template <Family kFamily, Body kBody>
     if (!body.empty()) std::memcpy(body_place, body.data(), body.size());
     store(udp + 6, sum.folded());
   } else {
-    const std::uint16_t checksum =
-        (kBody == Body::kSummed ? sum.add(body) : sum.add_and_copy(body, body_place)).checksum();
-    store(udp + 6, checksum);
-    if (checksum == 0) [[unlikely]]
-      store(udp + 6, std::uint16_t{0xFFFF});  // Zero would say that there is none (RFC 768).
+    kBody == Body::kSummed ? sum.add(body) : sum.add_and_copy(body, body_place);
+    store(udp + 6, static_cast<std::uint16_t>(-sum.folded()));
   }
 }
 
@@ -131,8 +144,7 @@ std::size_t answer_ping(std::span<std::byte> frame, const Identity& self);
 /// for which the buffer must have room. With `offload`, the checksums are left as a DPDK port wants them.
 template <Family kFamily>
 [[gnu::always_inline]] inline std::size_t write_reply(std::byte* frame, const Send& reply,
-                                                      const ReplyStamp& stamp, const config::MacAddress& own,
-                                                      bool offload) {
+                                                      const ReplyStamp& stamp, OwnMac own, bool offload) {
   offload ? turn_udp_around<kFamily, Body::kCopied>(frame, reply, stamp, own)
           : turn_udp_around<kFamily, Body::kCopiedAndSummed>(frame, reply, stamp, own);
   return kEthernetBytes + kIpBytesOf<kFamily> + stamp.udp_bytes;

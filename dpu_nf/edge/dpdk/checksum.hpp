@@ -64,9 +64,11 @@ class Sum {
   [[nodiscard]] std::uint32_t halved() const {
     return static_cast<std::uint32_t>((sum_ + std::rotl(sum_, 32)) >> 32U);
   }
-  [[nodiscard]] std::uint16_t folded() const {
+  [[nodiscard]] std::uint16_t folded() const { return static_cast<std::uint16_t>(folded_upwards() >> 16U); }
+  /// That, as the upper half of a word whose lower half means nothing.
+  [[nodiscard]] std::uint32_t folded_upwards() const {
     const std::uint32_t wide = halved();
-    return static_cast<std::uint16_t>((wide + std::rotl(wide, 16)) >> 16U);
+    return wide + std::rotl(wide, 16);
   }
   [[nodiscard]] std::uint16_t checksum() const { return static_cast<std::uint16_t>(~folded()); }
 

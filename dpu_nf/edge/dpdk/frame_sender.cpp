@@ -38,8 +38,8 @@ bool outgrows_a_frame(const ReplyStamp& stamp, std::size_t mtu) {
 
 /// False if the reply outgrows a frame over IPv6. Over IPv4 it must not.
 template <Family kFamily, bool kOffload>
-[[gnu::always_inline]] inline bool write_over_request(const Send& send, const ReplyStamp& stamp,
-                                                      const config::MacAddress& mac, std::size_t mtu) {
+[[gnu::always_inline]] inline bool write_over_request(const Send& send, const ReplyStamp& stamp, OwnMac mac,
+                                                      std::size_t mtu) {
   if (kFamily == Family::kIpv6 && outgrows_a_frame<kFamily>(stamp, mtu)) [[unlikely]]
     return false;
   rte_mbuf& packet = *mbuf_of(send.handle);
@@ -76,7 +76,7 @@ template <bool kOffload, bool kOnlyIpv4Senders>
 [[gnu::noinline]] std::size_t FrameSender::frame_in_place(std::span<const Send> sends,
                                                           rte_mbuf** frames) const {
   const std::size_t mtu = queue_.self.network.mtu;
-  const config::MacAddress mac = queue_.self.mac;
+  const OwnMac mac = queue_.self.mac;
 #pragma GCC unroll 4
   for (const Send& send : sends) {
     rte_prefetch0(send.handle);

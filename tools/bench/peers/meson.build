@@ -10,3 +10,4 @@ socket_peer = executable('socket-peer', 'main.cpp',
 # At the kernel's level of optimisation, since it has the kernel's arithmetic.
 face_peer = executable('face-peer', 'faces.cpp', dependencies: [shared, cli11, kernel_header],
   include_directories: '../../../kernels')
+sleep_kernel = shared_module('sleep', 'sleep.cpp', dependencies: kernel_header, name_prefix: '', override_options: cold)

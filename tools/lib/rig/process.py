@@ -1,5 +1,6 @@
 """Child processes that cannot outlive their parent."""
 
+import json
 import os
 import signal
 import subprocess
@@ -7,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from .errors import RigError, require_tool
 
@@ -142,6 +143,16 @@ class Process:
     def kill(self) -> None:
         self._child.kill()
         self._child.wait()
+
+
+def run_for_json(*command: str | Path) -> Any:
+    """Like `run`, for a command that prints JSON and may warn beside it."""
+    done = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=PATIENCE_S, check=False
+    )
+    if done.returncode != 0:
+        raise RigError(f"{command[0]} exited with status {done.returncode}:\n{done.stdout}{done.stderr}")
+    return json.loads(done.stdout)
 
 
 def run(*command: str | Path) -> str:
