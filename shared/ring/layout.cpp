@@ -100,7 +100,7 @@ WorkerLayout place_rings(const Shape& shape, std::optional<std::uint32_t> ring_b
       .replies =
           place_ring(reply_batch_bytes(1, room), replies + padding(shape.room_for(others)), ring_bytes, end),
       .access = access};
-  if (access.slot_bytes > 0) end = slots_after(worker.replies) + std::uint64_t{2} * access.slot_bytes;
+  if (access.slot_bytes > 0) end = slots_after(worker.replies) + worker.slots_bytes();
   return worker;
 }
 
@@ -122,7 +122,7 @@ void validate(const Layout& layout) {
       extents.emplace_back(worker.requests.offset, worker.requests.bytes);
       extents.emplace_back(worker.replies.offset, worker.replies.bytes);
       if (worker.access.slot_bytes > 0)
-        extents.emplace_back(slots_after(worker.replies), 2 * worker.access.slot_bytes);
+        extents.emplace_back(slots_after(worker.replies), worker.slots_bytes());
     }
   }
   std::ranges::sort(extents);

@@ -26,8 +26,8 @@ def test_it_adds_up_workers_and_rings_with_no_key_or_device(tmp_path):
     assert "  queue 1 on lcore 1\n    echo: 3 workers on gpu0\n" in output
     assert "gpu0: 24 workers for 4 DPUs, backend cuda, verbs at 198.19.0.1:7471\n" in output
     assert "idle: 0 workers for 1 DPU, backend cpu, shm at" in output
-    # Two rings a worker.
-    assert "DPU: 12 MiB to mirror the rings of gpu0\n  host gpu0: 48 MiB of rings\n" in output
+    # A worker has two rings, and the first two of a group have 1 KiB of slots.
+    assert "DPU: 12 MiB to mirror the rings of gpu0\n  host gpu0: 48.02 MiB of rings\n" in output
 
 
 @pytest.mark.parametrize(

@@ -165,7 +165,8 @@ def test_a_host_locks_rings_for_each_dpu_unless_they_are_in_the_gpu(machine, key
 def test_rings_of_no_given_size_hold_four_batches(machine):
     machine.set_memlock(65536)
     machine.configure(lcores=[2], rings={"count": 1})
-    assert "about 733.1 KiB" in machine.examine("--dpu")["memlock"].found
+    # The worker's two slots are 1 KiB of it.
+    assert "about 734.1 KiB" in machine.examine("--dpu")["memlock"].found
 
 
 def test_cap_ipc_lock_lifts_the_limit_but_not_in_a_user_namespace(machine):
