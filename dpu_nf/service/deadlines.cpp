@@ -48,10 +48,12 @@ unsigned Service::keep_deadlines(Worker& worker, unsigned most, Time now) {
       }
       const unsigned largest = times.largest_for(*deadline, most);
       const Duration takes = times.of(std::min(largest, waiting - dropped));
-      const bool in_time = ahead + takes + std::min(*deadline / 4, (*deadline - takes) / 2) <= left;
+      // Nothing says when a worker that has not been timed will be free.
+      const bool in_time = (is_idle || times.is_known()) &&
+                           ahead + takes + std::min(*deadline / 4, (*deadline - takes) / 2) <= left;
       // A GPU takes as long over a small batch as over a full one, so small ones in line would waste its
       // time.
-      const bool can_fill_up = waiting < most && (takes > *deadline / 16 || !times.is_known());
+      const bool can_fill_up = waiting < most && takes > *deadline / 16;
       if (count >= largest || (!is_idle && (!in_time || can_fill_up))) break;
       if (!in_time && waiting - dropped > largest) {
         if (dropped < may_drop) {
