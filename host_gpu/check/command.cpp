@@ -66,7 +66,7 @@ Loaded load(const CheckOptions& options) {
   Loaded loaded{host.name, device->on_gpu(), services.runners.size(),
                 services.workers.size() * host.max_dpus};
   for (const auto& [index, rings] : services.workers) {
-    loaded.ring_bytes += rings.bytes();
+    loaded.ring_bytes += rings.bytes() + rings.slots_bytes();
     const config::Service& service = config.services[index];
     if (!config::names_model(service.kernel)) continue;
     const Runner& runner = *services.runners.at(index);

@@ -23,10 +23,10 @@ constexpr std::uint64_t counter_bytes(std::size_t workers) { return 2 * workers 
 /// Which workers answer an ask, and where their counters lie in the region.
 struct Allotment {
   struct Worker {
-    std::size_t offer;
-    std::uint64_t published_at;
-    std::uint64_t done_at;
-    bool by_flow;
+    std::size_t offer = 0;
+    std::uint64_t published_at = 0;
+    std::uint64_t done_at = 0;
+    bool by_flow = false;
     bool uses_slots = false;
   };
 

@@ -56,7 +56,7 @@ struct WorkerLayout {
   Access access{};
 
   [[nodiscard]] std::uint64_t slots_bytes() const { return std::uint64_t{2} * access.slot_bytes; }
-  [[nodiscard]] std::uint64_t bytes() const { return slots_bytes() + requests.bytes + replies.bytes; }
+  [[nodiscard]] std::uint64_t bytes() const { return std::uint64_t{requests.bytes} + replies.bytes; }
 };
 
 /// The workers of one group. Their counters form two arrays that no other link touches.

@@ -124,8 +124,9 @@ def test_only_a_gpu_that_orders_writes_may_go_unflushed(machine, ordering, flush
 
 
 @pytest.mark.parametrize("bars", [(16 * MIB, 256 * MIB, 0, 32 * MIB), (16 * MIB, 0, 256 * MIB, 0, 32 * MIB)])
-@pytest.mark.parametrize(("max_dpus", "status"), [(14, "pass"), (15, "fail")])
+@pytest.mark.parametrize(("max_dpus", "status"), [(13, "pass"), (14, "fail")])
 def test_every_dpus_rings_must_fit_bar1(machine, bars, max_dpus, status):
+    # The rings of 14 would just fit, but for their slots.
     machine.place_gpu(GPU, bars=bars)
     machine.configure(max_dpus=max_dpus)
     finding = machine.examine("--host")["bar1"]

@@ -40,8 +40,8 @@ class SlotClient {
 
   /// Nothing until all of it is there.
   std::optional<DeviceAnswer> take_answer() {
-    alignas(ring::kAlignment) std::array<std::byte, ring::kMaxMessageBytes>
-        batch;  // NOLINT(*-member-init): the read fills it
+    // NOLINTNEXTLINE(*-member-init): the read fills it
+    alignas(ring::kAlignment) std::array<std::byte, ring::kMaxMessageBytes> batch;
     const std::uint32_t bytes = layout_.access.slot_bytes;
     if (ring::read_slot(reinterpret_cast<ring::Cell*>(slots() + bytes),
                         bytes / std::uint32_t{sizeof(ring::Cell)}, tag_, batch.data()) == 0)

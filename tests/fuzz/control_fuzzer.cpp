@@ -108,7 +108,8 @@ void borrow(const control::Ask& ask, const json& message) {
   require(layout.links.size() == ask.links.size());
   for (const ring::LinkLayout& link : layout.links) {
     for (std::uint64_t i = 0; i < link.workers.size(); ++i) {
-      const auto& [shape, requests, replies] = link.workers[i];
+      const auto& [shape, requests, replies, access] = link.workers[i];
+      if (access.slot_bytes > 0) claim(ring::slots_after(replies), link.workers[i].slots_bytes());
       claim(link.published_at + i * link.counter_stride, sizeof(ring::Counter));
       claim(link.done_at + i * link.counter_stride, sizeof(ring::Counter));
       for (const ring::Ring& each : {requests, replies}) {

@@ -237,10 +237,9 @@ class Queue {
     Bytes answer = request;
     answer.resize(std::max<std::size_t>(request.size(), kIpv6HeadersBytes + datagram.message.size) +
                   sizeof(framing::Header));
-    answer.resize((asked.is_v4() ? write_reply<Family::kIpv4>
-                                 : write_reply<Family::kIpv6>)(answer.data(),
-                                                               {.body = datagram.message.bytes()}, self_,
-                                                               false));
+    const Send reply{.body = datagram.message.bytes()};
+    const auto write = asked.is_v4() ? write_reply<Family::kIpv4> : write_reply<Family::kIpv6>;
+    answer.resize(write(answer.data(), reply, ReplyStamp{reply}, self_.mac, false));
     check_ethernet(answer);
 
     config::Config far;

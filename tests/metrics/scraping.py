@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 PORT = 9464
 ADDRESS = f"127.0.0.1:{PORT}"
 ECHO = config.service("echo", 7000, "margay", timeout="60s")
+LINUX_ONLY = {"margay_linux_reassembly_failures_total"}
 
 # As many as a config may have, each as small as can be.
 MOST_SERVICES = [config.service(f"s{n}", 8000 + n, "margay", backlog=1, batch=1) for n in range(1024)]

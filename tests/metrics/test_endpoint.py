@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from rig import config, programs
+from rig import config, programs, wire
 from rig.client import Message, reply
 from rig.process import PATIENCE_S, Process, run
-from scraping import ADDRESS, ECHO, MOST_SERVICES, PORT, ROOT, eventually, get, page, scrape
+from scraping import ADDRESS, ECHO, LINUX_ONLY, MOST_SERVICES, PORT, ROOT, eventually, get, page, scrape
 
 
 def health_becomes(status, text):
@@ -74,10 +74,14 @@ def test_histograms_count_every_request_and_the_exit_log_agrees(site):
     assert logged <= {sample.line for sample in ledger.samples}
 
 
-def test_the_manual_lists_every_metric_label_and_reason(site):
+@pytest.mark.parametrize(("driver", "other_stack"), [("af_packet", "linux"), ("linux", "dpdk")])
+def test_the_manual_lists_every_metric_label_and_reason(site, other_stack):
     peers = {"store": {"protocol": "udp", "address": "127.0.0.1:9"}}
     keys = {"tcp_port": 7000, "kernel": "face_verify", "peers": peers, "tick": "1h", "dispatch": "flow"}
-    site.serve(ECHO | keys, metrics=ADDRESS, network={"linux_address": "127.0.0.1"})
+    if site.on_linux:
+        site.wire = wire.Wire("")
+    network = {"address" if site.on_linux else "linux_address": "127.0.0.1"}
+    site.serve(ECHO | keys, metrics=ADDRESS, network=network)
     text = re.sub(
         r"faces_matched|faces_unknown", "NAME", eventually(page, lambda seen: "faces_matched" in seen)
     )
@@ -86,7 +90,9 @@ def test_the_manual_lists_every_metric_label_and_reason(site):
         labels = re.search(rf"^{name}(?:_sum)?(\{{.*\}})? ", text, re.MULTILINE)[1] or ""
         served[name] = kind, re.findall(r"(\w+)=", labels)
     manual = (ROOT / "docs/operations.md").read_text()
-    rows = re.findall(r"^\| `(margay_\w+)(\{.*?\})?` \| (\w+) \|", manual, re.MULTILINE)
+    row = rf"^\| `(margay_\w+)(\{{.*?\}})?` \| (\w+) \|(?!.*`{other_stack}` only)"
+    rows = re.findall(row, manual, re.MULTILINE)
+    assert LINUX_ONLY & served.keys() == (LINUX_ONLY if site.on_linux else set())
     assert {name: (kind, re.findall(r"\w+", labels)) for name, labels, kind in rows} == served
 
     reasons = re.findall(r"^\| `(\w+)` \|", manual.split("| `reason` |")[1].split("\n\n")[0], re.MULTILINE)

@@ -13,7 +13,7 @@ from rig import config
 from rig.client import Kind, Message, Status
 from rig.errors import require_tool
 from rig.process import Process, run
-from scraping import ADDRESS, ECHO, ROOT, eventually, get, overflow, page
+from scraping import ADDRESS, ECHO, LINUX_ONLY, ROOT, eventually, get, overflow, page
 
 ALERTS = ROOT / "config/alerts.yaml"
 DASHBOARD = json.loads((ROOT / "config/grafana-dashboard.json").read_text())
@@ -61,7 +61,7 @@ def sums_by_scrape(names):
 
 def check_queries():
     """Each query may use only names that exist, and must find something."""
-    names = {series["metric"]["__name__"] for series in query('{job="margay"}')}
+    names = {series["metric"]["__name__"] for series in query('{job="margay"}')} | LINUX_ONLY
     panels = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
     assert len(panels) > 20
     variables = json.dumps(DASHBOARD["templating"])

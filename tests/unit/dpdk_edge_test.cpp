@@ -55,7 +55,7 @@ services:
   - {{name: count, udp_port: {}, framing: margay, kernel: {}, batch: 64}}
 {}
 )",
-                                       port, kEcho, kFlooded, kCount, MARGAY_COUNT, more_services),
+                                       port, kEcho, kFlooded, kCount, MARGAY_LONG_REPLY, more_services),
                            "/edge.yaml");
 }
 

@@ -105,7 +105,7 @@ TEST(Express, CarriesEveryBodyUpToItsLimitAndNoLongerOne) {
 }
 
 TEST(Express, AKernelThatHasNotAskedForItGetsNoSlots) {
-  Rig rig{{"name: s, kernel: " MARGAY_COUNT}, {"service: s, host: a"}};
+  Rig rig{{"name: s, kernel: " MARGAY_LONG_REPLY}, {"service: s, host: a"}};
   EXPECT_EQ(rig.host().layout().workers.front().access.slot_bytes, 0U);
 }
 

@@ -28,15 +28,15 @@ foreach name, parts : unit_tests
     cpp_args: [
       '-DMARGAY_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
       '-DMARGAY_WINDOW_SUMS="@0@"'.format(window_sums_plug_in.full_path()),
-      '-DMARGAY_COUNT="@0@"'.format(long_reply_plug_in.full_path()),
+      '-DMARGAY_LONG_REPLY="@0@"'.format(long_reply_plug_in.full_path()),
     ],
     dependencies: unit_needs + parts[0],
+    link_depends: [window_sums_plug_in, long_reply_plug_in],
     # GoogleTest's templates take far longer to optimise than these tests take to run.
     override_options: together + ['optimization=0'],
   )
   test(name, program,
     args: '--gtest_output=xml:' + test_results / f'unit_@name@.xml',
-    depends: [window_sums_plug_in, long_reply_plug_in],
     suite: name in ['loop', 'shared'] ? ['unit', 'threads'] : 'unit',
     timeout: 300,
   )

@@ -9,9 +9,7 @@ inline constexpr std::uint64_t kIpv4WithNoOptions = 0x45;
 
 /// Our MAC address, in the lower bytes of a word.
 struct OwnMac {
-  OwnMac(const config::MacAddress& mac) {
-    std::memcpy(&word, mac.data(), mac.size());
-  }  // NOLINT(*-explicit-*)
+  OwnMac(const config::MacAddress& mac) { std::memcpy(&word, mac.data(), mac.size()); }
 
   std::uint64_t word = 0;
 };

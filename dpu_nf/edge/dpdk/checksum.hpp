@@ -101,7 +101,7 @@ class Sum {
   template <bool kCopy, std::size_t kMost = kMostInWords>
   [[gnu::always_inline]] Sum& take_words(std::span<const std::byte> data, std::byte* to) {
     // The last word is loaded so that it ends with the data, and is shifted back to its place.
-    add(move<kCopy, std::uint64_t>(data, data.size() - kWord, to) >> (-8 * data.size()) % 64);
+    add(move<kCopy, std::uint64_t>(data, data.size() - kWord, to) >> (0 - 8 * data.size()) % 64);
 #pragma GCC unroll 16
     for (std::size_t at = 0; at < kMost - kWord; at += kWord) {
       if (data.size() <= at + kWord) break;

@@ -34,7 +34,7 @@ build_for_arm() {
   # No optimisation, which compiles fastest. The tests of the group's loop need the host side too.
   configure_for_arm build-arm aarch64-linux-gnu-g++ -Dbuildtype=plain -Dhost=enabled -Dtests=enabled \
     "${in_one_piece[@]}" &&
-    on_huge_pages ninja -C build-arm --quiet dpu_nf/margay-nf tests/unit/{libwindow_sums.so,loop-test,net-test,plan-test,shared-test}
+    on_huge_pages ninja -C build-arm --quiet dpu_nf/margay-nf tests/unit/{loop-test,net-test,plan-test,shared-test}
 }
 
 # serve_from_arm HOST-BUILD: sockperf's tests, on a build folder whose margay-nf is the emulated one.
