@@ -28,7 +28,10 @@ def test_a_service_comes_and_goes_in_either_order_beside_one_that_never_notices(
         live.write(other, MAIN)
         for program in both:
             live.reload_well(program)
-            assert get("/readyz")[0] == 200
+            # While the host reconnects, the new service has neither workers nor an excuse.
+            _, said = get("/readyz")
+            assert said in ("ok\n", "no worker is up for other\n")
+            eventually(lambda: get("/readyz")[0] == 200)
         eventually(lambda: metrics().total("workers_up", service="other"))
         live.udp(other).check_echo(50)
         connection = live.tcp(other)
