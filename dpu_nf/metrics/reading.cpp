@@ -5,8 +5,7 @@
 namespace margay::nf {
 namespace {
 
-std::vector<std::string> unserved_of(const config::Config& config, const Reading& reading) {
-  const Ledger total = sum(reading.groups);
+std::vector<std::string> unserved_of(const config::Config& config, const Ledger& total) {
   std::vector<std::string> unserved;
   for (std::size_t i = 0; i < config.services.size(); ++i) {
     if (total.loads[i].workers_up == 0) unserved.push_back(config.services[i].name);
@@ -14,8 +13,7 @@ std::vector<std::string> unserved_of(const config::Config& config, const Reading
   return unserved;
 }
 
-std::optional<std::string> why_stalled(const config::Config& config, const Reading& reading) {
-  const Ledger total = sum(reading.groups);
+std::optional<std::string> why_stalled(const config::Config& config, const Ledger& total) {
   std::vector<std::string> stalled;
   for (std::size_t i = 0; i < config.services.size(); ++i) {
     if (total.loads[i].stalled) stalled.push_back(config.services[i].name);
@@ -34,8 +32,9 @@ Ledger sum(std::span<const Ledger> groups) {
 
 std::optional<std::string> why_not_healthy(const config::Config& config, const Reading& reading) {
   if (reading.phase != Phase::kReceiving) return reading.phase == Phase::kStarting ? "starting" : "draining";
-  const std::vector<std::string> unserved = unserved_of(config, reading);
-  if (unserved.empty()) return why_stalled(config, reading);
+  const Ledger total = sum(reading.groups);
+  const std::vector<std::string> unserved = unserved_of(config, total);
+  if (unserved.empty()) return why_stalled(config, total);
   return "no worker is up for " + listed(unserved);
 }
 
@@ -44,10 +43,10 @@ std::optional<std::string> why_not_ready(const config::Config& config, const Rea
     return std::ranges::any_of(reading.health,
                                [&](const Health& each) { return each.excused && each.service == service; });
   };
-  const std::vector<ServiceLoad> loads = sum(reading.groups).loads;
+  const Ledger total = sum(reading.groups);
   const auto is_served = [](const ServiceLoad& load) { return load.workers_up > 0 && !load.stalled; };
-  if (reading.phase == Phase::kReceiving && std::ranges::any_of(loads, is_served) &&
-      std::ranges::all_of(unserved_of(config, reading), is_excused))
+  if (reading.phase == Phase::kReceiving && std::ranges::any_of(total.loads, is_served) &&
+      std::ranges::all_of(unserved_of(config, total), is_excused))
     return std::nullopt;
   return why_not_healthy(config, reading);
 }
